@@ -1,0 +1,1 @@
+//! The content-addressed Parquet store of foldwise.

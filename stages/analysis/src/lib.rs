@@ -1,0 +1,6 @@
+//! Calibration, metrics, explanations and significance tests for foldwise.
+
+use foldwise_api::Kind;
+
+/// The kinds of stage that this crate provides.
+pub const KINDS: &[Kind] = &[];

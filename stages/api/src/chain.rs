@@ -1,0 +1,87 @@
+//! The one path from rows as they were loaded to probabilities.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use crate::{Feature, Frame, MISSING, Predictor, Probabilities, Transform, UNSEEN, Values};
+
+/// A fold's fitted transforms, then its model.
+#[derive(Clone)]
+pub struct Chain {
+    pub transforms: Vec<Arc<dyn Transform>>,
+    pub predictor: Arc<dyn Predictor>,
+}
+
+impl Chain {
+    /// The rows as the model takes them. Features keep their names, and those that were not selected are absent.
+    pub fn prepare(&self, frame: &Frame) -> Result<Frame> {
+        self.transforms.iter().try_fold(frame.clone(), |frame, transform| transform.apply(&frame))
+    }
+
+    pub fn predict(&self, frame: &Frame) -> Result<Probabilities> {
+        self.predictor.predict(&self.prepare(frame)?)
+    }
+}
+
+fn find<'a>(frame: &'a Frame, name: &str, usual_place: usize) -> Result<&'a Feature> {
+    let in_place = frame.features.get(usual_place).filter(|feature| feature.name == name);
+    in_place
+        .or_else(|| frame.features.iter().find(|feature| feature.name == name))
+        .with_context(|| format!("the rows have no column `{name}`"))
+}
+
+/// Keeps the named columns.
+pub struct Select(pub Vec<String>);
+
+impl Transform for Select {
+    fn apply(&self, frame: &Frame) -> Result<Frame> {
+        let kept = self.0.iter().enumerate().map(|(place, name)| find(frame, name, place).cloned());
+        Ok(Frame { features: kept.collect::<Result<_>>()? })
+    }
+}
+
+/// The first transform of every chain: gives rows the columns and levels of the fold's training rows.
+///
+/// Without it, a level that only test rows have would reach the fit through the list of levels.
+pub struct Conform {
+    /// Each column's name, with its levels if it is categorical.
+    columns: Vec<(String, Option<Arc<Vec<String>>>)>,
+}
+
+impl Conform {
+    pub fn to(train: &Frame) -> Self {
+        let levels_in_use = |feature: &Feature| {
+            let Values::Categorical { levels, codes } = &feature.values else { return None };
+            let mut used = vec![false; levels.len()];
+            for &code in codes.iter().filter(|&&code| code < UNSEEN) {
+                used[code as usize] = true;
+            }
+            Some(Arc::new(levels.iter().zip(used).filter(|(_, used)| *used).map(|(level, _)| level.clone()).collect()))
+        };
+        Self { columns: train.features.iter().map(|feature| (feature.name.clone(), levels_in_use(feature))).collect() }
+    }
+}
+
+impl Transform for Conform {
+    fn apply(&self, frame: &Frame) -> Result<Frame> {
+        let mut features = Vec::with_capacity(self.columns.len());
+        for (place, (name, known)) in self.columns.iter().enumerate() {
+            let feature = find(frame, name, place)?;
+            let values = match (&feature.values, known) {
+                (Values::Numeric(_) | Values::Encoded(_), None) => feature.values.clone(),
+                (Values::Categorical { levels, .. }, Some(known)) if levels == known => feature.values.clone(),
+                (Values::Categorical { levels, codes }, Some(known)) => {
+                    let place_of = |level| known.binary_search(level).map_or(UNSEEN, |place| place as u32);
+                    let recoded: Vec<u32> = levels.iter().map(place_of).collect();
+                    let recode =
+                        |&code: &u32| if matches!(code, MISSING | UNSEEN) { code } else { recoded[code as usize] };
+                    Values::Categorical { levels: known.clone(), codes: Arc::new(codes.iter().map(recode).collect()) }
+                }
+                _ => bail!("column `{name}` has another type than it had in the training rows"),
+            };
+            features.push(Feature { name: name.clone(), values });
+        }
+        Ok(Frame { features })
+    }
+}

@@ -1,0 +1,26 @@
+//! What a foldwise stage implements, and the data that it is given.
+//!
+//! A kind of stage is a parameter type that implements [`Parameters`] and one of the traits in [`Stage`]. It knows
+//! nothing of the cache, the scheduler or the terminal: it is handed rows and returns an [`Artifact`].
+
+mod chain;
+mod frame;
+mod parameters;
+mod probabilities;
+mod rows;
+mod stage;
+mod study;
+mod task;
+
+pub use chain::{Chain, Conform, Select};
+pub use foldwise_table::{Artifact, Cell, Column, Digest, Hasher, NULL_INDEX, Table, Text};
+pub use frame::{Feature, Frame, Indicator, MISSING, Matrix, UNSEEN, Values};
+pub use parameters::{Kind, OneOrMany, Parameters, Placement, Problem, Upstream, closest};
+pub use probabilities::Probabilities;
+pub use rows::{Classes, Dataset, FitData, Fold, Folds, Rows};
+pub use stage::{
+    Attributions, Calibrator, Learner, Predictor, Resampler, Source, SourceFile, Splitter, Stage, Transform,
+    Transformer,
+};
+pub use study::{ExplainedFold, Explainer, FittedFold, StageInfo, Study, Summariser, TestedFold, TestedModel};
+pub use task::{Device, Random, Task};

@@ -1,0 +1,37 @@
+//! A model's answer for some rows.
+
+/// Row-major, with a column for every class of the table. Each row sums to 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probabilities {
+    pub classes: usize,
+    pub values: Vec<f64>,
+}
+
+impl Probabilities {
+    /// The softmax of each row. A class with a logit of minus infinity gets 0.
+    pub fn from_logits(classes: usize, mut values: Vec<f64>) -> Self {
+        for row in values.chunks_exact_mut(classes) {
+            let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+            row.iter_mut().for_each(|value| *value = (*value - largest).exp());
+            let total: f64 = row.iter().sum();
+            row.iter_mut().for_each(|value| *value /= total);
+        }
+        Self { classes, values }
+    }
+
+    pub fn rows(&self) -> std::slice::ChunksExact<'_, f64> {
+        self.values.chunks_exact(self.classes)
+    }
+
+    /// One class's probability in each row.
+    pub fn of_class(&self, class: usize) -> Vec<f64> {
+        self.rows().map(|row| row[class]).collect()
+    }
+
+    /// Each row's most probable class; the first on a tie.
+    pub fn predicted(&self) -> Vec<u32> {
+        let best =
+            |row: &[f64]| (0..row.len()).fold(0, |best, class| if row[class] > row[best] { class } else { best });
+        self.rows().map(|row| best(row) as u32).collect()
+    }
+}

@@ -1,0 +1,6 @@
+//! Loading, splitting, preprocessing and resampling for foldwise.
+
+use foldwise_api::Kind;
+
+/// The kinds of stage that this crate provides.
+pub const KINDS: &[Kind] = &[];

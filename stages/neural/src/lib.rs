@@ -1,0 +1,6 @@
+//! Feature gates and neural networks for foldwise.
+
+use foldwise_api::Kind;
+
+/// The kinds of stage that this crate provides.
+pub const KINDS: &[Kind] = &[];
