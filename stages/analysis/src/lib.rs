@@ -1,5 +1,8 @@
 //! Calibration, metrics, explanations and significance tests for foldwise.
 
+pub mod metrics;
+pub mod paired;
+
 use foldwise_api::Kind;
 
 /// The kinds of stage that this crate provides.

@@ -1,0 +1,68 @@
+//! Tests and intervals over folds.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// Scores closer than this are equal. Without it, 0.95 - 0.94 would differ from 0.94 - 0.93.
+pub const NOISE: f64 = 1e-12;
+
+/// The mean and the sample standard deviation of some folds' values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spread {
+    pub count: usize,
+    /// NaN without values.
+    pub mean: f64,
+    /// NaN with fewer than two values, and exactly 0 if they differ only by [`NOISE`].
+    pub sd: f64,
+}
+
+impl Spread {
+    pub fn of(values: &[f64]) -> Self {
+        let count = values.len();
+        let mean = values.iter().sum::<f64>() / count as f64;
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        let sd = (squares / count.saturating_sub(1) as f64).sqrt();
+        Self { count, mean, sd: if sd < NOISE { 0.0 } else { sd } }
+    }
+
+    /// The 95% interval of the mean, widened as in [`corrected_t`].
+    pub fn interval(&self, test_to_train: f64) -> Option<(f64, f64)> {
+        let margin = self.distribution()?.inverse_cdf(0.975) * self.standard_error(test_to_train);
+        Some((self.mean - margin, self.mean + margin))
+    }
+
+    fn standard_error(&self, test_to_train: f64) -> f64 {
+        self.sd * (1.0 / self.count as f64 + test_to_train).sqrt()
+    }
+
+    fn distribution(&self) -> Option<StudentsT> {
+        StudentsT::new(0.0, 1.0, self.count as f64 - 1.0).ok().filter(|_| self.sd.is_finite())
+    }
+}
+
+/// A mean difference with its 95% interval and two-sided test. No field is NaN.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PairedT {
+    pub estimate: f64,
+    pub low: f64,
+    pub high: f64,
+    pub statistic: f64,
+    pub p: f64,
+}
+
+/// Nadeau and Bengio's t-test of one difference per fold, which allows for the training rows that folds share.
+///
+/// `test_to_train` is a fold's test rows over its other rows: 1/(k-1) for k folds, however many repeats there are. With
+/// 0 this is the plain paired t-test.
+///
+/// Differences that are all zero give p = 1. There is no answer when the noise cannot be estimated: with fewer than two
+/// differences, or with the same non-zero difference in every fold.
+pub fn corrected_t(differences: &[f64], test_to_train: f64) -> Option<PairedT> {
+    let spread = Spread::of(differences);
+    let (low, high) = spread.interval(test_to_train)?;
+    if spread.sd == 0.0 {
+        let no_difference = PairedT { estimate: 0.0, low: 0.0, high: 0.0, statistic: 0.0, p: 1.0 };
+        return (spread.mean.abs() < NOISE).then_some(no_difference);
+    }
+    let statistic = spread.mean / spread.standard_error(test_to_train);
+    Some(PairedT { estimate: spread.mean, low, high, statistic, p: 2.0 * spread.distribution()?.sf(statistic.abs()) })
+}
