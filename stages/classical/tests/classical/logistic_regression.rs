@@ -1,0 +1,62 @@
+//! Logistic regression on tables that trouble solvers.
+
+use foldwise_api::{FitData, Task};
+use rand::RngExt;
+use serde_json::json;
+
+use crate::support::{fit, frame, training};
+
+const KIND: &str = "logistic-regression";
+
+fn noise(rows: usize, columns: usize, classes: u32) -> FitData {
+    let mut random = Task::seeded(7).random("table");
+    let mut column = |place: usize| (0..rows).map(|_| random.random::<f64>() * (1 + place % 50) as f64).collect();
+    let columns: Vec<Vec<f64>> = (0..columns).map(&mut column).collect();
+    training(frame(columns), (0..rows as u32).map(|row| row % classes).collect())
+}
+
+#[test]
+fn a_wide_table_ends_where_the_gradient_vanishes() {
+    let data = noise(700, 300, 3);
+    let (artifact, model) = fit(KIND, &json!({}), &data).unwrap();
+    assert_eq!(artifact.notes, [""; 0]);
+    let probabilities = model.predict(&data.train.frame).unwrap();
+    let coefficients = artifact.table("coefficients").unwrap().floats("coefficient").unwrap();
+    for (class, coefficients) in coefficients.chunks(300).enumerate() {
+        let residual = |row: usize| probabilities.values[row * 3 + class] - f64::from(row % 3 == class);
+        for (input, coefficient) in data.train.frame.inputs().unwrap().iter().zip(coefficients) {
+            let slope = coefficient + (0..700).map(|row| residual(row) * input[row]).sum::<f64>();
+            // At the start, slopes are in the hundreds.
+            assert!(slope.abs() < 0.02, "{slope}");
+        }
+    }
+}
+
+#[test]
+fn separable_copies_of_a_column_of_timestamps_converge() {
+    let seconds: Vec<f64> = (0..40).map(|day| 1.7e9 + 86400.0 * f64::from(day)).collect();
+    let data = training(frame([seconds.clone(), seconds]), (0..40).map(|day| u32::from(day >= 25)).collect());
+    let (artifact, model) = fit(KIND, &json!({}), &data).unwrap();
+    assert_eq!(artifact.notes, [""; 0]);
+    assert_eq!(model.predict(&data.train.frame).unwrap().predicted(), *data.train.labels);
+}
+
+#[test]
+fn too_few_steps_leave_a_note() {
+    let (artifact, _) = fit(KIND, &json!({"max_iterations": 1}), &noise(50, 3, 2)).unwrap();
+    assert!(artifact.notes[0].contains("raise `max_iterations`"));
+}
+
+#[test]
+fn weighting_a_class_that_does_not_exist_lists_the_classes() {
+    let error = fit(KIND, &json!({"class_weight": {"sick": 2}}), &noise(50, 3, 2)).err().unwrap();
+    assert_eq!(error.to_string(), "`class_weight` names the class `sick`, but the classes are `0`, `1`");
+}
+
+#[test]
+fn balancing_shifts_priors_only_when_the_counts_differ() {
+    let shifts =
+        |rows| fit(KIND, &json!({"class_weight": "balanced"}), &noise(rows, 3, 2)).unwrap().1.weights_classes();
+    assert!(!shifts(50));
+    assert!(shifts(51));
+}

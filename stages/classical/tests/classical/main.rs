@@ -1,0 +1,5 @@
+//! The classical models, through the interface that the engine uses.
+
+mod logistic_regression;
+mod scikit_learn;
+mod support;
