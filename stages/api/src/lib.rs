@@ -4,12 +4,14 @@
 //! nothing of the cache, the scheduler or the terminal: it is handed rows and returns an [`Artifact`].
 
 mod chain;
+pub mod cholesky;
 mod frame;
 mod parameters;
 mod probabilities;
 mod rows;
 mod stage;
 mod study;
+pub mod sums;
 mod task;
 
 pub use chain::{Chain, Conform, Select};

@@ -3,9 +3,8 @@
 mod additive;
 pub mod class_weight;
 mod logistic_regression;
-mod sums;
 
-use foldwise_api::Kind;
+use foldwise_api::{Kind, sums};
 
 /// The kinds of stage that this crate provides.
 #[rustfmt::skip]

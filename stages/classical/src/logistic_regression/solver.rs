@@ -4,6 +4,7 @@
 //! supply what it leaves out, which is the curvature between classes, at the price of a gradient.
 
 use anyhow::{Result, ensure};
+use foldwise_api::cholesky::{factorise, solve};
 
 use super::objective::{Curvature, Objective};
 use crate::sums::{add_scaled, dot};
@@ -35,7 +36,7 @@ pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution
     for iteration in 1..=max_iterations {
         if !current.curvature.is_empty() {
             factors = std::mem::take(&mut current.curvature);
-            factors.iter_mut().for_each(factorise);
+            factors.iter_mut().for_each(|factor| factorise(&mut factor.matrix));
             ensure!(factors.iter().flat_map(|it| &it.matrix).all(|value| value.is_finite()), crate::TOO_LARGE);
         }
         let direction = descent_direction(objective, &current.gradient, &factors, &history);
@@ -92,31 +93,4 @@ fn descent_direction(
         add_scaled(&mut direction, correction, &past.step);
     }
     direction
-}
-
-/// Replaces the lower triangle by its Cholesky factor.
-fn factorise(curvature: &mut Curvature) {
-    let size = curvature.parameters.len();
-    for row in 0..size {
-        let (above, rest) = curvature.matrix.split_at_mut(row * size);
-        for (column, earlier) in above.chunks_exact(size).enumerate() {
-            rest[column] = (rest[column] - dot(&rest[..column], &earlier[..column])) / earlier[column];
-        }
-        // Collinear columns of large values can round a pivot to nothing.
-        let floor = 1e-12 * (rest[row] + 1e-12);
-        rest[row] = (rest[row] - dot(&rest[..row], &rest[..row])).max(floor).sqrt();
-    }
-}
-
-/// Divides `vector` by the matrix whose Cholesky factor is given.
-fn solve(factor: &[f64], vector: &mut [f64]) {
-    let rows = factor.chunks_exact(vector.len()).enumerate();
-    for (row, values) in rows.clone() {
-        vector[row] = (vector[row] - dot(&values[..row], &vector[..row])) / values[row];
-    }
-    for (row, values) in rows.rev() {
-        vector[row] /= values[row];
-        let solved = vector[row];
-        add_scaled(&mut vector[..row], -solved, values);
-    }
 }
