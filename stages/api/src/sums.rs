@@ -1,6 +1,14 @@
 //! Sums over long slices, in a fixed order that the compiler can vectorise.
 //!
-//! Call these inside `pulp::Arch::dispatch`, which compiles them for the widest registers that the CPU has.
+//! Call these inside [`vectorised`].
+
+/// Runs `work` compiled for the widest registers that the CPU has. Mark it, and what it calls, `#[inline(always)]`.
+///
+/// The bound matters: `pulp` would call a closure that can run twice through a shim, which is not always inlined.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(work)
+}
 
 /// Enough independent partial sums to hide the latency of an addition.
 const LANES: usize = 32;
