@@ -2,6 +2,8 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use crate::statistics::CRITICAL_Z;
+
 /// Scores closer than this are equal. Without it, 0.95 - 0.94 would differ from 0.94 - 0.93.
 pub const NOISE: f64 = 1e-12;
 
@@ -26,17 +28,27 @@ impl Spread {
 
     /// The 95% interval of the mean, widened as in [`corrected_t`].
     pub fn interval(&self, test_to_train: f64) -> Option<(f64, f64)> {
-        let margin = self.distribution()?.inverse_cdf(0.975) * self.standard_error(test_to_train);
-        Some((self.mean - margin, self.mean + margin))
+        let margin = critical_t(self.count as f64 - 1.0) * self.standard_error(test_to_train);
+        margin.is_finite().then_some((self.mean - margin, self.mean + margin))
     }
 
-    fn standard_error(&self, test_to_train: f64) -> f64 {
+    pub(crate) fn standard_error(&self, test_to_train: f64) -> f64 {
         self.sd * (1.0 / self.count as f64 + test_to_train).sqrt()
     }
 
-    fn distribution(&self) -> Option<StudentsT> {
-        StudentsT::new(0.0, 1.0, self.count as f64 - 1.0).ok().filter(|_| self.sd.is_finite())
+    /// See [`corrected_t`].
+    pub fn test(&self, test_to_train: f64) -> Option<PairedT> {
+        PairedT::new(self.mean, self.standard_error(test_to_train), self.count as f64 - 1.0)
     }
+}
+
+/// The multiple of a standard error that gives a 95% interval. NaN without a degree of freedom.
+pub(crate) fn critical_t(freedom: f64) -> f64 {
+    // The library's quantile loses digits from about here on, where the series has them all.
+    if freedom > 1e4 {
+        return CRITICAL_Z + (CRITICAL_Z.powi(3) + CRITICAL_Z) / (4.0 * freedom);
+    }
+    StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |distribution| distribution.inverse_cdf(0.975))
 }
 
 /// A mean difference with its 95% interval and two-sided test. No field is NaN.
@@ -49,6 +61,20 @@ pub struct PairedT {
     pub p: f64,
 }
 
+impl PairedT {
+    /// With infinite degrees of freedom this is a z-test.
+    pub(crate) fn new(estimate: f64, standard_error: f64, freedom: f64) -> Option<Self> {
+        let distribution = StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| standard_error.is_finite())?;
+        if standard_error == 0.0 {
+            let no_difference = Self { estimate: 0.0, low: 0.0, high: 0.0, statistic: 0.0, p: 1.0 };
+            return (estimate.abs() < NOISE).then_some(no_difference);
+        }
+        let (statistic, margin) = (estimate / standard_error, critical_t(freedom) * standard_error);
+        let p = 2.0 * distribution.sf(statistic.abs());
+        Some(Self { estimate, low: estimate - margin, high: estimate + margin, statistic, p })
+    }
+}
+
 /// Nadeau and Bengio's t-test of one difference per fold, which allows for the training rows that folds share.
 ///
 /// `test_to_train` is a fold's test rows over its other rows: 1/(k-1) for k folds, however many repeats there are. With
@@ -57,12 +83,5 @@ pub struct PairedT {
 /// Differences that are all zero give p = 1. There is no answer when the noise cannot be estimated: with fewer than two
 /// differences, or with the same non-zero difference in every fold.
 pub fn corrected_t(differences: &[f64], test_to_train: f64) -> Option<PairedT> {
-    let spread = Spread::of(differences);
-    let (low, high) = spread.interval(test_to_train)?;
-    if spread.sd == 0.0 {
-        let no_difference = PairedT { estimate: 0.0, low: 0.0, high: 0.0, statistic: 0.0, p: 1.0 };
-        return (spread.mean.abs() < NOISE).then_some(no_difference);
-    }
-    let statistic = spread.mean / spread.standard_error(test_to_train);
-    Some(PairedT { estimate: spread.mean, low, high, statistic, p: 2.0 * spread.distribution()?.sf(statistic.abs()) })
+    Spread::of(differences).test(test_to_train)
 }

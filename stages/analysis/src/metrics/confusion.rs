@@ -36,6 +36,11 @@ impl Confusion {
         self.counts[label * self.labelled.len() + prediction]
     }
 
+    /// The rows of a class.
+    pub fn labelled(&self, class: usize) -> f64 {
+        self.labelled[class]
+    }
+
     pub fn outcomes(&self, class: usize) -> Outcomes {
         let true_positives = self.count(class, class);
         let false_positives = self.predicted[class] - true_positives;

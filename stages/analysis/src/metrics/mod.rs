@@ -11,7 +11,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::Context;
-use foldwise_api::Probabilities;
+use foldwise_api::{Classes, Probabilities};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +62,10 @@ impl Metric {
         Self::Ece,
     ];
 
+    /// The metrics that one class has against the rest.
+    pub const OF_A_CLASS: [Self; 7] =
+        [Self::Precision, Self::Sensitivity, Self::F1, Self::Specificity, Self::Npv, Self::Auroc, Self::Auprc];
+
     /// The name in pipelines and tables.
     pub fn name(self) -> &'static str {
         match self {
@@ -86,6 +90,16 @@ impl Metric {
 
     pub fn higher_is_better(self) -> bool {
         !matches!(self, Self::LogLoss | Self::Brier | Self::Ece)
+    }
+
+    /// The lowest and the highest value that the metric can have.
+    pub fn range(self, classes: usize) -> (f64, f64) {
+        match self {
+            Self::Mcc | Self::Kappa => (-1.0, 1.0),
+            Self::LogLoss => (0.0, f64::INFINITY),
+            Self::Brier if classes > 2 => (0.0, 2.0),
+            _ => (0.0, 1.0),
+        }
     }
 }
 
@@ -158,12 +172,7 @@ impl<'a> Scores<'a> {
     /// One class against the rest. Undefined for a metric that is not a class's.
     pub fn of_class(&self, metric: Metric, class: usize) -> Option<f64> {
         let outcomes = self.confusion.outcomes(class);
-        let areas = || {
-            self.areas[class].get_or_init(|| {
-                let ranking = Ranking::of_class(self.labels, self.probabilities, class);
-                [ranking.auroc(), ranking.average_precision()]
-            })
-        };
+        let areas = || self.areas[class].get_or_init(|| areas_under(&self.rank(class)));
         match metric {
             Metric::Precision => outcomes.precision(),
             Metric::Sensitivity => outcomes.sensitivity(),
@@ -175,6 +184,45 @@ impl<'a> Scores<'a> {
             _ => None,
         }
     }
+
+    /// For a metric that is a share of some rows, how many they are. `class` is none for [`Self::overall`].
+    pub fn rows_behind(&self, metric: Metric, class: Option<usize>) -> Option<f64> {
+        if metric == Metric::Accuracy {
+            return Some(self.labels.len() as f64);
+        }
+        let it = self.confusion.outcomes(class.or(self.positive)?);
+        match metric {
+            Metric::Precision => Some(it.true_positives + it.false_positives),
+            Metric::Sensitivity => Some(it.true_positives + it.false_negatives),
+            Metric::Specificity => Some(it.true_negatives + it.false_positives),
+            Metric::Npv => Some(it.true_negatives + it.false_negatives),
+            _ => None,
+        }
+    }
+
+    pub fn confusion(&self) -> &Confusion {
+        &self.confusion
+    }
+
+    /// Asking for this before the class's AUROC or AUPRC saves a sort.
+    pub fn ranking(&self, class: usize) -> Ranking {
+        let ranking = self.rank(class);
+        self.areas[class].get_or_init(|| areas_under(&ranking));
+        ranking
+    }
+
+    fn rank(&self, class: usize) -> Ranking {
+        Ranking::of_class(self.labels, self.probabilities, class)
+    }
+}
+
+fn areas_under(ranking: &Ranking) -> [Option<f64>; 2] {
+    [ranking.auroc(), ranking.average_precision()]
+}
+
+/// The classes that get curves and tests of their own: the positive one, or else all.
+pub(crate) fn classes_of_interest(classes: &Classes) -> std::ops::Range<usize> {
+    classes.positive.map_or(0..classes.names.len(), |positive| positive..positive + 1)
 }
 
 pub(crate) fn mean_of_defined(values: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {

@@ -1,0 +1,20 @@
+//! Small helpers for building tables and sentences.
+
+use foldwise_api::Table;
+
+/// Adds a column of floats for each name.
+pub fn with_floats<const N: usize>(table: Table, names: [&str; N], rows: impl IntoIterator<Item = [f64; N]>) -> Table {
+    let rows: Vec<[f64; N]> = rows.into_iter().collect();
+    let column = |place: usize| rows.iter().map(|row| row[place]).collect::<Vec<f64>>();
+    names.into_iter().enumerate().fold(table, |table, (place, name)| table.with(name, column(place)))
+}
+
+/// The first of each item, in order.
+pub fn distinct<T: PartialEq + Clone>(items: &[T]) -> Vec<T> {
+    items.iter().enumerate().filter(|&(place, item)| !items[..place].contains(item)).map(|(_, it)| it.clone()).collect()
+}
+
+/// "1 bin", "2 bins".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,187 @@
+//! The `temperature-scale` stage.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use foldwise_api::{
+    Artifact, Attributions, Calibrator, FitData, Frame, Parameters, Predictor, Probabilities, Stage, Table, Task,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::newton::{Expansion, minimise};
+
+/// The range of 1 / temperature, in which the loss is convex.
+const SHARPNESS: RangeInclusive<f64> = 0.01..=100.0;
+/// The variance of a normal prior on each bias. It keeps the bias of a class with few validation rows finite.
+const BIAS_VARIANCE: f64 = 9.0;
+/// Added to a probability before its logarithm is taken, as in scikit-learn, since forests give exact zeros.
+const FLOOR: f64 = 1e-12;
+
+/// Calibrates a model's probabilities: divides its logits by one temperature, fitted on the validation rows.
+///
+/// The temperature minimises the validation log-loss, between 0.01 and 100, and never leaves that loss higher than it
+/// was. It cannot change the predicted class, so it cannot undo the shift towards rare classes that `smote` or class
+/// weights cause. A bias per class can. If no validation row is misclassified the loss has no minimum: the model is
+/// then made only as confident as that many rows can justify, and a note says so. The `split` above needs `validation`.
+///
+/// Tables: `temperature` (temperature, loss_before, loss_after) and `biases` (class, bias).
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TemperatureScale {
+    /// Whether to add a bias to each class's logit. Left out, it does so when the training classes were rebalanced by
+    /// resampling or by weights. `false` is plain temperature scaling.
+    pub bias: Option<bool>,
+}
+
+impl Parameters for TemperatureScale {
+    const KIND: &'static str = "temperature-scale";
+    const VERSION: u32 = 1;
+
+    fn into_stage(self) -> Stage {
+        Stage::Calibrate(Box::new(self))
+    }
+}
+
+impl Calibrator for TemperatureScale {
+    fn fit(&self, model: &dyn Predictor, data: &FitData, _: &Task) -> Result<Artifact> {
+        let rows = data.validation.as_ref().filter(|rows| !rows.is_empty());
+        let rows = rows.context("there are no validation rows to calibrate on: raise `validation` in the split")?;
+        let logits = logits(model.predict(&rows.frame)?);
+        ensure!(logits.iter().all(|logit| logit.is_finite()), "the model's probabilities are not all numbers");
+
+        let classes = data.classes.len();
+        let has_biases =
+            self.bias.unwrap_or_else(|| model.weights_classes() || data.class_counts() != data.real_counts);
+        let validation = Validation { logits, labels: &rows.labels, classes };
+        let mut unchanged = vec![0.0; if has_biases { 1 + classes } else { 1 }];
+        unchanged[0] = 1.0;
+
+        let mut notes = Vec::new();
+        let mut point = minimise(unchanged.clone(), SHARPNESS, |point| validation.expand(point, 0.0));
+        if validation.calibrated(&point).predicted() == *rows.labels {
+            // After n rows without an error, Laplace's rule of succession expects one in n + 2.
+            let doubt = 1.0 / (rows.len() + 2) as f64;
+            point = minimise(unchanged.clone(), 1.0..=*SHARPNESS.end(), |point| validation.expand(point, doubt));
+            notes.push(
+                "no validation row is misclassified, so the temperature was held at the bound that so few rows \
+                 justify: raise `validation` in the split"
+                    .to_owned(),
+            );
+        } else if point[0] == *SHARPNESS.start() || point[0] == *SHARPNESS.end() {
+            let why = if point[0] < 1.0 { "say little of the validation rows' classes" } else { "barely vary" };
+            notes.push(format!("the temperature stopped at its bound of {}: the probabilities {why}", 1.0 / point[0]));
+        }
+        let loss_before = validation.log_loss(&unchanged);
+        if validation.log_loss(&point) > loss_before {
+            point = unchanged;
+        }
+        let absent = data.classes.iter().zip(rows.class_counts(classes)).filter(|&(_, rows)| has_biases && rows == 0);
+        notes.extend(absent.map(|(class, _)| format!("class `{class}` has no validation row, so its bias is a guess")));
+
+        let fit = Table::new()
+            .with("temperature", vec![1.0 / point[0]])
+            .with("loss_before", vec![loss_before])
+            .with("loss_after", vec![validation.log_loss(&point)]);
+        point.resize(1 + classes, 0.0);
+        let biases = Table::new().with_text("class", &data.classes).with("bias", point[1..].to_vec());
+        Ok(Artifact::new().with("temperature", fit).with("biases", biases).with_notes(notes))
+    }
+
+    fn restore(&self, artifact: &Artifact, model: Arc<dyn Predictor>) -> Result<Arc<dyn Predictor>> {
+        let temperature = artifact.table("temperature")?.floats("temperature")?.first().context("no temperature")?;
+        let biases = artifact.table("biases")?.floats("bias")?.to_vec();
+        Ok(Arc::new(Calibrated { model, sharpness: 1.0 / temperature, biases }))
+    }
+}
+
+fn logits(probabilities: Probabilities) -> Vec<f64> {
+    probabilities.values.into_iter().map(|probability| (probability + FLOOR).ln()).collect()
+}
+
+/// `biases` may be empty.
+fn rescale(logits: &mut [f64], sharpness: f64, biases: &[f64]) {
+    logits.iter_mut().for_each(|logit| *logit *= sharpness);
+    logits.iter_mut().zip(biases.iter().cycle()).for_each(|(logit, bias)| *logit += bias);
+}
+
+/// A point is 1 / temperature, then the biases if there are any.
+struct Validation<'a> {
+    logits: Vec<f64>,
+    labels: &'a [u32],
+    classes: usize,
+}
+
+impl Validation<'_> {
+    fn calibrated(&self, point: &[f64]) -> Probabilities {
+        let mut logits = self.logits.clone();
+        rescale(&mut logits, point[0], &point[1..]);
+        Probabilities::from_logits(self.classes, logits)
+    }
+
+    fn log_loss(&self, point: &[f64]) -> f64 {
+        crate::metrics::log_loss(self.labels, &self.calibrated(point))
+    }
+
+    /// The summed cross-entropy, with `doubt` of each label's weight spread over the other classes, and the prior.
+    fn expand(&self, point: &[f64], doubt: f64) -> Expansion {
+        let size = point.len();
+        let mut total = Expansion::zero(size);
+        let probabilities = self.calibrated(point);
+        let scaled = |logits: &[f64], class: usize| point[0] * logits[class] + point.get(1 + class).unwrap_or(&0.0);
+        let rows = self.logits.chunks_exact(self.classes).zip(probabilities.rows());
+        for (((logits, row), &label), top) in rows.zip(self.labels).zip(probabilities.predicted()) {
+            let normaliser = scaled(logits, top as usize) - row[top as usize].ln();
+            let mean: f64 = logits.iter().zip(row).map(|(logit, probability)| logit * probability).sum();
+            for (class, (&logit, &probability)) in logits.iter().zip(row).enumerate() {
+                let target = if class == label as usize { 1.0 - doubt } else { doubt / (self.classes - 1) as f64 };
+                total.loss += target * (normaliser - scaled(logits, class));
+                total.gradient[0] += (probability - target) * logit;
+                total.hessian[0] += probability * (logit - mean).powi(2);
+                if size > 1 {
+                    total.gradient[1 + class] += probability - target;
+                    let curvature = &mut total.hessian[(1 + class) * size..];
+                    curvature[0] += probability * (logit - mean);
+                    for other in 0..=class {
+                        curvature[1 + other] += probability * (f64::from(other == class) - row[other]);
+                    }
+                }
+            }
+        }
+        for (place, bias) in point.iter().enumerate().skip(1) {
+            total.loss += bias * bias / (2.0 * BIAS_VARIANCE);
+            total.gradient[place] += bias / BIAS_VARIANCE;
+            total.hessian[place * size + place] += 1.0 / BIAS_VARIANCE;
+        }
+        total
+    }
+}
+
+struct Calibrated {
+    model: Arc<dyn Predictor>,
+    sharpness: f64,
+    biases: Vec<f64>,
+}
+
+impl Predictor for Calibrated {
+    fn predict(&self, frame: &Frame) -> Result<Probabilities> {
+        let mut logits = logits(self.model.predict(frame)?);
+        rescale(&mut logits, self.sharpness, &self.biases);
+        Ok(Probabilities::from_logits(self.biases.len(), logits))
+    }
+
+    fn weights_classes(&self) -> bool {
+        self.model.weights_classes() && self.biases.iter().all(|&bias| bias == 0.0)
+    }
+
+    /// Calibration is linear in logits, so their Shapley values carry over. Those of probabilities do not.
+    fn shapley_values(&self, frame: &Frame) -> Option<Result<Attributions>> {
+        let rescaled = |mut it: Attributions| {
+            rescale(&mut it.values, self.sharpness, &[]);
+            rescale(&mut it.baseline, self.sharpness, &self.biases);
+            it.are_logits.then_some(it)
+        };
+        self.model.shapley_values(frame)?.map(rescaled).transpose()
+    }
+}
