@@ -1,8 +1,13 @@
 //! Classical models for foldwise.
 
 mod additive;
+mod by_class;
 pub mod class_weight;
+mod inputs;
 mod logistic_regression;
+mod naive_bayes;
+mod nearest_centroid;
+mod svm;
 
 use foldwise_api::{Kind, sums};
 
@@ -10,6 +15,13 @@ use foldwise_api::{Kind, sums};
 #[rustfmt::skip]
 pub const KINDS: &[Kind] = &[
     Kind::of::<logistic_regression::LogisticRegression>(),
+    Kind::of::<svm::Svm>(),
+    Kind::of::<nearest_centroid::NearestCentroid>(),
+    Kind::of::<naive_bayes::GaussianNb>(),
+    Kind::of::<naive_bayes::BernoulliNb>(),
+    Kind::of::<naive_bayes::MultinomialNb>(),
+    Kind::of::<naive_bayes::ComplementNb>(),
 ];
 
 const TOO_LARGE: &str = "some values are too large for this model's arithmetic: put a `scale` stage above it";
+const DAMAGED: &str = "the model's tables do not agree with each other";

@@ -6,15 +6,13 @@ mod solver;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use foldwise_api::{
-    Artifact, Device, FitData, Frame, Learner, Parameters, Predictor, Probabilities, Stage, Table, Task,
-};
+use foldwise_api::{Artifact, Device, FitData, Learner, Parameters, Predictor, Stage, Task};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::objective::Objective;
 use crate::additive;
-use crate::class_weight::{ClassWeight, are_unequal};
+use crate::class_weight::ClassWeight;
 use crate::sums::dot;
 
 /// Logistic regression with a ridge penalty; multinomial with more than two classes.
@@ -60,8 +58,7 @@ impl Learner for LogisticRegression {
 
         let width = objective.means.len();
         let mut coefficients = vec![0.0; weights.len() * width];
-        let mut intercepts: Vec<f64> =
-            weights.iter().map(|&weight| if weight > 0.0 { 0.0 } else { f64::NEG_INFINITY }).collect();
+        let mut intercepts = vec![0.0; weights.len()];
         for (&class, fitted) in objective.free_classes.iter().zip(solution.point.chunks_exact(width + 1)) {
             coefficients[class * width..][..width].copy_from_slice(&fitted[1..]);
             intercepts[class] = fitted[0] - dot(&fitted[1..], &objective.means);
@@ -71,35 +68,13 @@ impl Learner for LogisticRegression {
         let note = (!solution.converged).then(|| {
             format!("the solver had not converged after {} steps: raise `max_iterations`", self.max_iterations)
         });
-        let classes = Table::new().with_text("class", &data.classes).with("weight", weights);
         Ok(Artifact::new()
             .with("coefficients", additive::class_by_input(data).with("coefficient", coefficients))
-            .with("classes", classes.with("intercept", intercepts))
+            .with("classes", additive::classes(data, &weights, |class| intercepts[class]))
             .with_notes(note))
     }
 
     fn restore(&self, artifact: &Artifact, _: Device) -> Result<Arc<dyn Predictor>> {
-        let classes = artifact.table("classes")?;
-        Ok(Arc::new(Fitted {
-            coefficients: artifact.table("coefficients")?.floats("coefficient")?.to_vec(),
-            intercepts: classes.floats("intercept")?.to_vec(),
-            weights_classes: are_unequal(classes.floats("weight")?),
-        }))
-    }
-}
-
-struct Fitted {
-    coefficients: Vec<f64>,
-    intercepts: Vec<f64>,
-    weights_classes: bool,
-}
-
-impl Predictor for Fitted {
-    fn predict(&self, frame: &Frame) -> Result<Probabilities> {
-        additive::probabilities(frame, &self.intercepts, &self.coefficients, |coefficient, value| coefficient * value)
-    }
-
-    fn weights_classes(&self) -> bool {
-        self.weights_classes
+        additive::restore_linear(artifact)
     }
 }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use crate::additive::BLOCK;
-use crate::sums::{add_scaled, dot, mean, sum_pairs};
+use crate::sums::{add_scaled, dot, mean, sum_pairs, vectorised};
 
 /// Curvature is kept within groups of this many parameters, so that its cost grows only linearly with a wide table.
 const GROUP: usize = 256;
@@ -75,7 +75,7 @@ impl<'a> Objective<'a> {
         let mut residuals = vec![[0.0; BLOCK]; self.free_classes.len()];
         let mut spreads = residuals.clone();
         let mut scaled = vec![[0.0; BLOCK]; if with_curvature { width.min(GROUP) } else { 0 }];
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for start in (0..self.labels.len()).step_by(BLOCK) {

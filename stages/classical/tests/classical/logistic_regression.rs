@@ -1,19 +1,10 @@
 //! Logistic regression on tables that trouble solvers.
 
-use foldwise_api::{FitData, Task};
-use rand::RngExt;
 use serde_json::json;
 
-use crate::support::{fit, frame, training};
+use crate::support::{fit, frame, noise, training};
 
 const KIND: &str = "logistic-regression";
-
-fn noise(rows: usize, columns: usize, classes: u32) -> FitData {
-    let mut random = Task::seeded(7).random("table");
-    let mut column = |place: usize| (0..rows).map(|_| random.random::<f64>() * (1 + place % 50) as f64).collect();
-    let columns: Vec<Vec<f64>> = (0..columns).map(&mut column).collect();
-    training(frame(columns), (0..rows as u32).map(|row| row % classes).collect())
-}
 
 #[test]
 fn a_wide_table_ends_where_the_gradient_vanishes() {

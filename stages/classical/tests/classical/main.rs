@@ -2,4 +2,6 @@
 
 mod logistic_regression;
 mod scikit_learn;
+mod simple_models;
 mod support;
+mod svm;
