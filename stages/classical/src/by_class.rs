@@ -9,8 +9,8 @@ use crate::additive;
 use crate::class_weight::{ClassWeight, WeightRule};
 use crate::sums::{sum_pairs, vectorised};
 
-/// Rows that stay in the first-level cache while each class is summed over them.
-const BLOCK: usize = 2048;
+/// Rows that stay in cache while each class is summed over them.
+const BLOCK: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -50,16 +50,19 @@ impl<'a> ByClass<'a> {
 
     /// The sums of `term(value - centre)`.
     fn sums_about(&self, centres: &[f64], term: impl Fn(f64) -> f64) -> Result<Vec<f64>> {
-        let mut sums = vec![0.0; centres.len()];
+        let (mut sums, mut masks) = (vec![0.0; centres.len()], Vec::new());
         vectorised(
             #[inline(always)]
             || {
-                for (column, input) in self.inputs.iter().enumerate() {
-                    for (values, labels) in input.chunks(BLOCK).zip(self.data.train.labels.chunks(BLOCK)) {
-                        for (class, place) in (0..).zip((column..centres.len()).step_by(self.width())) {
-                            let centre = centres[place];
-                            let within = |value: f64, label| if label == class { term(value - centre) } else { 0.0 };
-                            sums[place] += sum_pairs(values, labels, within);
+                for (block, labels) in self.data.train.labels.chunks(BLOCK).enumerate() {
+                    let classes = sums.chunks_exact_mut(self.width()).zip(centres.chunks_exact(self.width()));
+                    for (class, (sums, centres)) in (0..).zip(classes) {
+                        // With a comparison in the inner loop, some terms would compile to a branch for each value.
+                        masks.clear();
+                        masks.extend(labels.iter().map(|&label| if label == class { u64::MAX } else { 0 }));
+                        for ((sum, &centre), input) in sums.iter_mut().zip(centres).zip(&self.inputs) {
+                            let masked = |value: f64, mask: u64| f64::from_bits(term(value - centre).to_bits() & mask);
+                            *sum += sum_pairs(&input[block * BLOCK..][..labels.len()], &masks, masked);
                         }
                     }
                 }
