@@ -51,15 +51,24 @@ pub struct Conform {
 
 impl Conform {
     pub fn to(train: &Frame) -> Self {
+        Self::to_places(train, 0..train.rows())
+    }
+
+    /// As [`Self::to`], for training rows that have not been taken out of their table.
+    pub fn to_rows(table: &Frame, train: &[u32]) -> Self {
+        Self::to_places(table, train.iter().map(|&row| row as usize))
+    }
+
+    fn to_places(table: &Frame, rows: impl Iterator<Item = usize> + Clone) -> Self {
         let levels_in_use = |feature: &Feature| {
             let Values::Categorical { levels, codes } = &feature.values else { return None };
             let mut used = vec![false; levels.len()];
-            for &code in codes.iter().filter(|&&code| code < UNSEEN) {
+            for code in rows.clone().map(|row| codes[row]).filter(|&code| code < UNSEEN) {
                 used[code as usize] = true;
             }
             Some(Arc::new(levels.iter().zip(used).filter(|(_, used)| *used).map(|(level, _)| level.clone()).collect()))
         };
-        Self { columns: train.features.iter().map(|feature| (feature.name.clone(), levels_in_use(feature))).collect() }
+        Self { columns: table.features.iter().map(|feature| (feature.name.clone(), levels_in_use(feature))).collect() }
     }
 }
 

@@ -24,6 +24,17 @@ pub enum Stage {
     Summary(Box<dyn Summariser>),
 }
 
+impl Stage {
+    /// Each column of the table that a stage below `load` names, with the setting that names it.
+    pub fn columns(&self) -> Vec<(&'static str, &str)> {
+        match self {
+            Self::Split(splitter) => splitter.group_column().map(|column| ("group", column)).into_iter().collect(),
+            Self::Summary(summary) => summary.columns(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// A file as it was when its digest was taken.
 pub struct SourceFile {
     /// For messages only.

@@ -98,6 +98,11 @@ pub trait Summariser: Send + Sync {
         &[]
     }
 
+    /// See [`crate::Stage::columns`].
+    fn columns(&self) -> Vec<(&'static str, &str)> {
+        Vec::new()
+    }
+
     /// Whether the stage reads more than predictions, so that its key must cover every stage above it.
     fn reads_everything(&self) -> bool {
         false

@@ -79,6 +79,10 @@ impl Summariser for Evaluate {
     fn reads_everything(&self) -> bool {
         !self.by.is_empty()
     }
+
+    fn columns(&self) -> Vec<(&'static str, &str)> {
+        self.by.iter().map(|column| ("by", column.as_str())).collect()
+    }
 }
 
 impl Evaluate {

@@ -1,0 +1,187 @@
+//! Storing and finding records, tables and documents.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use foldwise_table::{Artifact, Digest, Table};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::sealed::{seal, unseal};
+use crate::{Record, StoredTable, parquet_file};
+
+/// How stale a record's time of last use may be. Writing it at every hit would double the cost of a rerun.
+const LAST_USE_PRECISION: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug)]
+pub struct Cache {
+    root: PathBuf,
+}
+
+pub enum Lookup<Facts> {
+    Hit(Record<Facts>),
+    Absent,
+    /// The record or one of its tables is torn, altered or gone.
+    Damaged,
+}
+
+/// A table failed its check when it was read. It has been removed, so its task is a miss from now on.
+#[derive(Debug)]
+pub struct Damaged(PathBuf);
+
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} was damaged; the next run computes it again", self.0.display())
+    }
+}
+
+impl std::error::Error for Damaged {}
+
+impl Cache {
+    /// Touches nothing: a cache that does not exist is empty.
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Whether [`Self::create`] has been called here.
+    pub fn exists(&self) -> bool {
+        self.root.join("incoming").is_dir()
+    }
+
+    /// Makes the folders. A new cache can be entered by its owner only; a team makes its folder beforehand.
+    pub fn create(&self) -> Result<()> {
+        let create = || {
+            let mut builder = fs::DirBuilder::new();
+            #[cfg(unix)]
+            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+            builder.recursive(true).create(&self.root)?;
+            // Before anything else, and again if a crash left it empty: git must never see a table.
+            let ignore = self.root.join(".gitignore");
+            if !fs::metadata(&ignore).is_ok_and(|file| file.len() > 0) {
+                fs::write(ignore, "*\n")?;
+            }
+            ["claims", "incoming"].iter().try_for_each(|folder| fs::create_dir_all(self.root.join(folder)))
+        };
+        create().with_context(|| format!("cannot create the cache {}", self.root.display()))
+    }
+
+    /// Finds a record whose tables are all there.
+    ///
+    /// Hashing every table would make a rerun as slow as reading every model. So a table is hashed here only if it was
+    /// modified after its record, and always when it is read.
+    pub fn lookup<Facts: DeserializeOwned>(&self, key: &Digest) -> Lookup<Facts> {
+        let mut file = match File::open(self.record_path(key)) {
+            Ok(file) => file,
+            Err(error) if error.kind() == ErrorKind::NotFound => return Lookup::Absent,
+            Err(_) => return Lookup::Damaged,
+        };
+        let mut check = || {
+            let metadata = file.metadata().ok()?;
+            let mut bytes = vec![0; metadata.len() as usize];
+            file.read_exact(&mut bytes).ok()?;
+            let record = unseal::<Record<Facts>>(&bytes).filter(|record| record.key == *key)?;
+            let last_use = metadata.modified().ok()?;
+            let mut touch = last_use.elapsed().is_ok_and(|age| age > LAST_USE_PRECISION);
+            for table in &record.tables {
+                let object = fs::metadata(self.object_path(&table.object)).ok().filter(|it| it.len() == table.bytes)?;
+                if object.modified().ok()? > last_use {
+                    self.sound_object(&table.object)?;
+                    touch = true;
+                }
+            }
+            if touch {
+                file.set_modified(SystemTime::now()).ok();
+            }
+            Some(record)
+        };
+        check().map_or(Lookup::Damaged, Lookup::Hit)
+    }
+
+    pub fn put<Facts: Serialize>(&self, key: Digest, artifact: &Artifact, facts: Facts) -> Result<Record<Facts>> {
+        let mut tables = Vec::new();
+        for (name, table) in &artifact.tables {
+            let bytes = parquet_file::encode(table).with_context(|| format!("cannot store the table `{name}`"))?;
+            let object = Digest::of_bytes(&bytes);
+            self.write_if_changed(&self.object_path(&object), &bytes)?;
+            let (digest, holds_rows) = (table.digest(), table.holds_rows());
+            tables.push(StoredTable { name: name.clone(), digest, object, bytes: bytes.len() as u64, holds_rows });
+        }
+        let record = Record { key, tables, notes: artifact.notes.clone(), facts };
+        self.write(&self.record_path(&key), &seal(&record)?)?;
+        Ok(record)
+    }
+
+    /// Fails with [`Damaged`] if the file is not what was stored.
+    pub fn read_table(&self, stored: &StoredTable) -> Result<Table> {
+        let path = self.object_path(&stored.object);
+        let Some(bytes) = self.sound_object(&stored.object) else {
+            fs::remove_file(&path).ok();
+            return Err(Damaged(path).into());
+        };
+        let table = parquet_file::decode(bytes).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(if stored.holds_rows { table.holding_rows() } else { table })
+    }
+
+    pub fn read<Facts>(&self, record: &Record<Facts>) -> Result<Artifact> {
+        let tables = record.tables.iter().map(|stored| Ok((stored.name.clone(), self.read_table(stored)?)));
+        Ok(Artifact { tables: tables.collect::<Result<_>>()?, notes: record.notes.clone() })
+    }
+
+    /// Nothing if the document is absent or damaged.
+    pub fn document<T: DeserializeOwned>(&self, id: &Digest) -> Option<T> {
+        unseal(&fs::read(self.document_path(id)).ok()?)
+    }
+
+    /// Stores one document under each of `ids`.
+    pub fn put_document(&self, ids: &[Digest], document: &impl Serialize) -> Result<()> {
+        let bytes = seal(document)?;
+        ids.iter().try_for_each(|id| self.write_if_changed(&self.document_path(id), &bytes))
+    }
+
+    pub fn object_path(&self, object: &Digest) -> PathBuf {
+        self.sharded("objects", object).with_extension("parquet")
+    }
+
+    pub(crate) fn record_path(&self, key: &Digest) -> PathBuf {
+        self.sharded("records", key)
+    }
+
+    pub(crate) fn document_path(&self, id: &Digest) -> PathBuf {
+        self.sharded("runs", id)
+    }
+
+    pub(crate) fn sound_object(&self, object: &Digest) -> Option<Vec<u8>> {
+        fs::read(self.object_path(object)).ok().filter(|bytes| Digest::of_bytes(bytes) == *object)
+    }
+
+    fn sharded(&self, folder: &str, name: &Digest) -> PathBuf {
+        let name = name.to_string();
+        self.root.join(folder).join(&name[..2]).join(name)
+    }
+
+    /// Leaves an equal file alone, so that it does not look modified to the records that share it.
+    fn write_if_changed(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        if fs::read(path).is_ok_and(|present| present == bytes) { Ok(()) } else { self.write(path, bytes) }
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let write = || {
+            // Unlike a default temporary file, this one follows the umask, so that a team can share a cache.
+            let create = |path: &Path| File::create_new(path);
+            let mut file = tempfile::Builder::new().make_in(self.root.join("incoming"), create)?;
+            file.as_file_mut().write_all(bytes)?;
+            file.persist(path).or_else(|failed| {
+                fs::create_dir_all(path.parent().unwrap_or(path))?;
+                failed.file.persist(path).map_err(|failed| failed.error)
+            })
+        };
+        write().map(drop).with_context(|| format!("cannot write to the cache {}", self.root.display()))
+    }
+}

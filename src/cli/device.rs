@@ -1,0 +1,93 @@
+//! `--device`: which accelerators a run may use.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use foldwise_api::Device;
+use foldwise_neural::{HAS_TORCH, cuda_devices};
+
+use crate::{Accelerator, Usage};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Choice {
+    Auto,
+    Cpu,
+    /// One GPU, or all that are visible.
+    Cuda(Option<usize>),
+    TorchCpu,
+}
+
+impl FromStr for Choice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbered = text.strip_prefix("cuda:").and_then(|index| index.parse().ok());
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "torch-cpu" => Ok(Self::TorchCpu),
+            _ if text == "cuda" || numbered.is_some() => Ok(Self::Cuda(numbered)),
+            _ => Err("write auto, cpu, cuda, cuda:N or torch-cpu"),
+        }
+    }
+}
+
+impl Choice {
+    pub fn accelerators(self) -> Result<Vec<Accelerator>, Usage> {
+        let gpus = if self == Self::Cpu { 0 } else { cuda_devices() };
+        let devices = self.devices(HAS_TORCH, gpus).map_err(Usage)?;
+        let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+        // Not TMPDIR, which differs between the users and jobs that share a card.
+        let shared = if cfg!(unix) { PathBuf::from("/tmp") } else { std::env::temp_dir() };
+        let leases = std::env::var_os("FOLDWISE_LEASES").map_or(shared, PathBuf::from);
+        Ok(devices.into_iter().map(|device| Accelerator::new(device, visible.as_deref(), &leases)).collect())
+    }
+
+    fn devices(self, has_torch: bool, gpus: usize) -> Result<Vec<Device>, String> {
+        match self {
+            Self::Cpu => Ok(Vec::new()),
+            Self::Cuda(_) | Self::TorchCpu if !has_torch => {
+                Err("this foldwise was built without the `cuda` feature: build one with scripts/build-cuda, or use \
+                     --device cpu"
+                    .into())
+            }
+            Self::TorchCpu => Ok(vec![Device::TorchCpu]),
+            Self::Cuda(_) if gpus == 0 => {
+                Err("no GPU is visible: check `nvidia-smi`, CUDA_VISIBLE_DEVICES and that the \
+                 PyTorch this was built against has CUDA, or use --device cpu"
+                    .into())
+            }
+            Self::Cuda(Some(index)) if index >= gpus => {
+                Err(format!("there is no cuda:{index}: the visible GPUs are numbered 0 to {}", gpus - 1))
+            }
+            Self::Cuda(Some(index)) => Ok(vec![Device::Cuda(index)]),
+            Self::Auto | Self::Cuda(None) => Ok((0..gpus).map(Device::Cuda).collect()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn devices(choice: &str, has_torch: bool, gpus: usize) -> Result<Vec<Device>, String> {
+        choice.parse::<Choice>()?.devices(has_torch, gpus)
+    }
+
+    #[test]
+    fn auto_takes_every_gpu_and_needs_none() {
+        assert_eq!(devices("auto", true, 2), Ok(vec![Device::Cuda(0), Device::Cuda(1)]));
+        assert_eq!(devices("auto", true, 0), Ok(vec![]));
+        assert_eq!(devices("auto", false, 0), Ok(vec![]));
+        assert_eq!(devices("cpu", true, 2), Ok(vec![]));
+    }
+
+    #[test]
+    fn asking_for_a_gpu_that_is_not_there_says_what_to_do() {
+        assert_eq!(devices("cuda:1", true, 2), Ok(vec![Device::Cuda(1)]));
+        assert!(devices("cuda:2", true, 2).unwrap_err().contains("0 to 1"));
+        assert!(devices("cuda", true, 0).unwrap_err().contains("nvidia-smi"));
+        assert!(devices("cuda", false, 0).unwrap_err().contains("scripts/build-cuda"));
+        assert!(devices("gpu", true, 1).unwrap_err().contains("cuda:N"));
+    }
+}

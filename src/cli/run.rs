@@ -1,0 +1,129 @@
+//! `foldwise run`.
+
+use std::collections::HashSet;
+use std::num::NonZeroUsize;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use super::grid::printable;
+use super::progress::Progress;
+use super::{Context, PipelineArguments, counted, device, ignore_closed_pipe, print_diagnostics, say, scores};
+use crate::{Options, Outcome, Run, Status, Task, TaskId, Work};
+
+const NOTES_PER_STAGE: usize = 6;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    source: PipelineArguments,
+    /// Run only these stages and what they need
+    stages: Vec<String>,
+    /// Tasks to run at once [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Where networks train: auto, cpu, cuda, cuda:N, or torch-cpu to try the GPU code without a GPU
+    #[arg(long, default_value = "auto")]
+    device: device::Choice,
+    /// Run a stage even if it is cached, and record its new results in the lock file
+    #[arg(long, value_name = "STAGE")]
+    force: Vec<String>,
+    /// Keep this run under a name, for `show --name` and `diff`
+    #[arg(long)]
+    name: Option<String>,
+    /// Print every task as JSON instead of the table of scores
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
+    let start = Instant::now();
+    let (pipeline, project) = arguments.source.open(context)?;
+    print_diagnostics(&pipeline.warnings);
+    let options = Options {
+        stages: arguments.stages.clone(),
+        force: arguments.force.clone(),
+        jobs: arguments.jobs,
+        accelerators: arguments.device.accelerators()?,
+        name: arguments.name.clone(),
+    };
+    let run = crate::run(&pipeline, &project, &options, &mut Progress::default())?;
+
+    print_notes(&run, context.verbose);
+    let statuses =
+        [(Status::Ran, "ran"), (Status::Cached, "cached"), (Status::Failed, "failed"), (Status::Skipped, "skipped")];
+    let shown = statuses.iter().filter(|(status, _)| run.count(*status) > 0 || *status == Status::Ran);
+    let counts: Vec<String> = shown.map(|(status, word)| format!("{} {word}", run.count(*status))).collect();
+    let (tasks, seconds) = (counted(run.outcomes.len(), "task"), start.elapsed().as_secs_f64());
+    say(format_args!("{tasks} in {seconds:.2} s: {}", counts.join(", ")));
+    match &run.recorded {
+        Ok(folder) => {
+            let report =
+                Some(folder.join("report.html")).filter(|report| report.exists() && run.count(Status::Skipped) == 0);
+            say(format_args!("results: {}", report.as_ref().unwrap_or(folder).display()));
+        }
+        Err(error) => say(format_args!("error: {error:#}")),
+    }
+    let text = if arguments.json { json(&run)? } else { scores::table(&run) };
+    context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
+    Ok(run.count(Status::Failed) == 0 && run.recorded.is_ok())
+}
+
+/// Variants of a stage tend to say the same, which is printed once.
+fn print_notes(run: &Run, all: bool) {
+    let mut said = HashSet::new();
+    for &stage in &run.stages {
+        let node = &run.results.plan.pipeline.nodes[stage];
+        let mut notes = run.results.notes(stage);
+        notes.retain(|note| all || said.insert((&node.bare_name, note.clone())));
+        let shown = if all { notes.len() } else { NOTES_PER_STAGE };
+        notes.iter().take(shown).for_each(|note| say(format_args!("note: {}: {}", node.name, printable(note))));
+        if notes.len() > shown {
+            say(format_args!("note: {}: -v prints {} more", node.name, notes.len() - shown));
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct TaskLine<'a> {
+    stage: &'a str,
+    kind: &'a str,
+    repeat: Option<u32>,
+    fold: Option<u32>,
+    phase: &'a str,
+    /// The model that an `explain` task explains.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    status: Status,
+    reason: &'a str,
+    device: &'a str,
+    started: f64,
+    finished: f64,
+    /// Of the task's tables.
+    digest: Option<foldwise_api::Digest>,
+}
+
+fn json<'a>(run: &'a Run) -> Result<String> {
+    let plan = &run.results.plan;
+    let line = |(task, outcome): &'a (TaskId, Outcome)| {
+        let Task { node, work } = plan.task(*task);
+        let (node, (repeat, fold)) = (&plan.pipeline.nodes[node], work.repeat_and_fold());
+        serde_json::to_string(&TaskLine {
+            stage: &node.name,
+            kind: node.kind.name,
+            repeat,
+            fold,
+            phase: work.phase(),
+            model: if let Work::Explain { model, .. } = work { Some(&plan.pipeline.nodes[model].name) } else { None },
+            status: outcome.status,
+            reason: &outcome.reason,
+            device: &outcome.device,
+            started: outcome.started,
+            finished: outcome.finished,
+            digest: matches!(outcome.status, Status::Ran | Status::Cached).then(|| run.results.digest(*task)),
+        })
+    };
+    Ok(format!("{{\"tasks\": [\n{}\n]}}\n", run.outcomes.iter().map(line).collect::<Result<Vec<_>, _>>()?.join(",\n")))
+}

@@ -1,0 +1,93 @@
+//! `foldwise status`.
+
+use std::collections::HashMap;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use foldwise_api::Stage;
+
+use super::grid::Grid;
+use super::{Context, PipelineArguments, counted, ignore_closed_pipe, say};
+use crate::lock::{self, Lock};
+use crate::reasons::Reasons;
+use crate::results::Forecast;
+use crate::{NodeId, Project, Results, TaskId};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    source: PipelineArguments,
+    /// Fail if the lock file's results are not those of the pipeline and its data. Needs no cache
+    #[arg(long, conflicts_with = "set")]
+    check: bool,
+}
+
+pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
+    let (pipeline, project) = arguments.source.open(context)?;
+    let results = Results::new(&pipeline, &project.cache);
+    let (text, passed) =
+        if arguments.check { check(&results, &project)? } else { (forecast(&results, &project)?, true) };
+    context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
+    Ok(passed)
+}
+
+fn forecast(results: &Results, project: &Project) -> Result<String> {
+    let plan = &results.plan;
+    let stages: Vec<NodeId> = (0..plan.pipeline.nodes.len()).collect();
+    let (forecasts, reasons) = (results.survey(&stages), Reasons::new(project));
+    let mut grid = Grid::new([("stage", false), ("state", false), ("tasks", true), ("why", false)]);
+    for &stage in &stages {
+        let pending: Vec<TaskId> =
+            plan.tasks_of(stage).filter(|task| !matches!(forecasts[task], Forecast::Cached)).collect();
+        let certain = pending.iter().find(|task| !matches!(forecasts[task], Forecast::MayRun));
+        let (state, why) = match certain.or(pending.first()).map(|&task| (task, &forecasts[&task])) {
+            None | Some((_, Forecast::Cached)) => ("cached", String::new()),
+            Some((_, Forecast::Fails(error))) => ("no data", format!("{error:#}").replace('\n', " ")),
+            Some((task, Forecast::Runs(miss))) => ("will run", reasons.of(results, task, *miss)),
+            Some((task, Forecast::MayRun)) => {
+                let mut unfinished = plan.inputs(task).filter(|&input| results.record(input).is_none());
+                let input = unfinished.next().map_or(stage, |input| plan.task(input).node);
+                let waits = || format!("it follows `{}`", plan.pipeline.nodes[input].name);
+                (
+                    if project.cache.exists() { "may run" } else { "will run" },
+                    reasons.edit(results, stage).unwrap_or_else(waits),
+                )
+            }
+        };
+        let all = plan.tasks_of(stage).len();
+        let tasks =
+            if [0, all].contains(&pending.len()) { all.to_string() } else { format!("{} of {all}", pending.len()) };
+        grid.push([plan.pipeline.nodes[stage].name.clone(), state.into(), tasks, why]);
+    }
+    let cached = forecasts.values().filter(|forecast| matches!(forecast, Forecast::Cached)).count();
+    Ok(match forecasts.len() - cached {
+        0 => format!("{}Nothing to run: all {cached} tasks are cached.\n", grid.text()),
+        pending => format!("{}Up to {} to run, and {cached} cached.\n", grid.text(), counted(pending, "task")),
+    })
+}
+
+fn check(results: &Results, project: &Project) -> Result<(String, bool)> {
+    let (pipeline, path) = (results.plan.pipeline, project.lock.display());
+    let lock = Lock::read(&project.lock)?;
+    let advice = format!("Run `foldwise run {}` and commit the lock.", pipeline.path.display());
+    if lock.text.is_none() {
+        return Ok((format!("There is no {path}. {advice}\n"), false));
+    }
+    let (mut data, mut unverified) = (HashMap::new(), String::new());
+    for (stage, node) in pipeline.nodes.iter().enumerate() {
+        let Stage::Source(source) = &node.stage else { continue };
+        if let Err(error) = source.locate(&node.folder, false) {
+            say(format_args!("note: {}: {error:#}", node.name));
+            unverified += &format!("The data of `{}` is unverified: it is not here.\n", node.name);
+            continue;
+        }
+        results.survey(&[stage]);
+        data.insert(stage, results.inspect_data(stage, source.as_ref()).with_context(|| format!("`{}`", node.name))?);
+    }
+    let stale = lock::stale(&lock, pipeline, &data);
+    let lines: String = stale.iter().map(|(stage, why)| format!("  {stage}: {why}\n")).collect();
+    Ok(match stale.is_empty() {
+        true => (format!("{path} matches the pipeline.\n{unverified}"), true),
+        false => (format!("{path} is stale:\n{lines}{unverified}{advice}\n"), false),
+    })
+}

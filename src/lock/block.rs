@@ -1,0 +1,209 @@
+//! One stage in a lock file: what it is, and what came of it. It holds no cell of the table.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use foldwise_analysis::metrics::Metric;
+use foldwise_api::{Digest, Stage};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::has_block;
+use crate::Results;
+use crate::results::{DataFacts, FoldFacts};
+use crate::spec::{NodeId, Pipeline};
+
+/// Enough to tell two folds apart, and short enough to read.
+const FOLD_DIGITS: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub definition: Definition,
+    pub measured: Measured,
+}
+
+/// What follows from the pipeline file alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub kind: String,
+    pub version: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<String>,
+    #[serde(default)]
+    pub parameters: BTreeMap<String, Json>,
+    /// The kind, version and parameters of the steps that lead to a model and have no block of their own.
+    #[serde(default)]
+    pub steps: BTreeMap<String, BTreeMap<String, Json>>,
+    pub recipe: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measured {
+    /// Of the table that the results come from.
+    pub data: Digest,
+    /// Of the column that the split groups by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Digest>,
+    /// Of the stage's results.
+    pub digest: Digest,
+    /// Rows per class of a table, or per fold in each role.
+    #[serde(default)]
+    pub rows: BTreeMap<String, Vec<usize>>,
+    /// Which patients each fold tests, as a digest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folds: Vec<String>,
+    #[serde(default)]
+    pub metrics: BTreeMap<Metric, Vec<Option<f64>>>,
+}
+
+impl Block {
+    /// Of a complete stage.
+    pub fn of(results: &Results, stage: NodeId) -> Self {
+        let (plan, data) = (&results.plan, results.data_facts(stage));
+        let node = &plan.pipeline.nodes[stage];
+        let mut measured = Measured {
+            data: data.digest,
+            group: Measured::group_of(plan.pipeline, stage, data),
+            digest: results.stage_digest(stage),
+            rows: BTreeMap::new(),
+            folds: Vec::new(),
+            metrics: BTreeMap::new(),
+        };
+        if matches!(node.stage, Stage::Source(_)) {
+            measured.digest = data.digest;
+            measured.rows.insert("classes".into(), data.class_counts.clone());
+        } else if has_block(node) {
+            let folds: Vec<&FoldFacts> = plan.places(stage).map(|place| results.fold_facts(stage, place)).collect();
+            let sizes =
+                |role: &str, size: fn(&&FoldFacts) -> usize| (role.to_owned(), folds.iter().map(size).collect());
+            measured.rows = BTreeMap::from([
+                sizes("train", |fold| fold.train_rows),
+                sizes("validation", |fold| fold.validation_rows),
+                sizes("test", |fold| fold.test_rows),
+            ]);
+            measured.folds = folds.iter().map(|fold| format!("{:.FOLD_DIGITS$}", fold.identity)).collect();
+            for place in plan.places(stage).filter(|_| node.is_model()) {
+                for (&metric, &value) in &results.facts(plan.predict(stage, place)).metrics {
+                    measured.metrics.entry(metric).or_default().push(value);
+                }
+            }
+        }
+        Self { definition: Definition::of(plan.pipeline, stage), measured }
+    }
+
+    /// Equal for results of the same recipe on the same data, however a machine rounded them.
+    pub fn identity(&self) -> (Digest, Digest, Option<Digest>) {
+        (self.definition.recipe, self.measured.data, self.measured.group)
+    }
+}
+
+impl Measured {
+    pub fn group_of(pipeline: &Pipeline, stage: NodeId, data: &DataFacts) -> Option<Digest> {
+        data.groups.get(pipeline.nodes[pipeline.nodes[stage].split?].group_column()?).copied()
+    }
+
+    /// A metric's values in the folds where it is defined.
+    pub fn defined(&self, metric: Metric) -> Vec<f64> {
+        self.metrics.get(&metric).into_iter().flatten().flatten().copied().collect()
+    }
+
+    /// Test rows over all others, which the corrected t-test needs.
+    pub fn test_to_train(&self) -> f64 {
+        let total = |role: &str| self.rows.get(role).into_iter().flatten().map(|&rows| rows as f64).sum::<f64>();
+        total("test") / (total("train") + total("validation"))
+    }
+}
+
+impl Definition {
+    pub fn of(pipeline: &Pipeline, stage: NodeId) -> Self {
+        let node = &pipeline.nodes[stage];
+        let parameters = |id: NodeId| pipeline.nodes[id].parameters.as_object().cloned().into_iter().flatten();
+        let step = |id: NodeId| {
+            let step = &pipeline.nodes[id];
+            let identity = [("kind".into(), step.kind.name.into()), ("version".into(), step.kind.version.into())];
+            (step.bare_name.clone(), parameters(id).chain(identity).collect())
+        };
+        let above = pipeline.lineage(stage).into_iter().rev().skip(1);
+        Self {
+            kind: node.kind.name.into(),
+            version: node.kind.version,
+            from: pipeline.names_of(&node.parents),
+            parameters: parameters(stage).collect(),
+            steps: above.take_while(|&id| node.is_model() && !has_block(&pipeline.nodes[id])).map(step).collect(),
+            recipe: node.recipe,
+        }
+    }
+
+    /// Nothing if the recipes agree, so that renaming a stage above is no change.
+    pub fn changes_to(&self, new: &Self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        let mut compare = |step: Option<&String>, setting: &str, before: Json, after: Json| {
+            changes.extend((before != after).then(|| Change {
+                step: step.cloned(),
+                setting: setting.into(),
+                before,
+                after,
+            }));
+        };
+        if self.recipe == new.recipe {
+            return Vec::new();
+        }
+        compare(None, "kind", self.kind.clone().into(), new.kind.clone().into());
+        let mut settings = Vec::new();
+        if self.kind == new.kind {
+            compare(None, "version", self.version.into(), new.version.into());
+            settings.push((None, &self.parameters, &new.parameters));
+        }
+        compare(None, "from", self.from.join(", ").into(), new.from.join(", ").into());
+        let shared = new.steps.iter().filter_map(|(name, after)| Some((Some(name), self.steps.get(name)?, after)));
+        for (step, before, after) in settings.into_iter().chain(shared) {
+            for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+                compare(step, key, before.get(key).cloned().into(), after.get(key).cloned().into());
+            }
+        }
+        if self.from == new.from {
+            let [before, after] = [self, new].map(|it| it.steps.keys().cloned().collect::<Vec<_>>().join(", "));
+            compare(None, "steps", before.into(), after.into());
+        }
+        changes
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// The step above the stage that the setting belongs to, if it is not the stage's own.
+    pub step: Option<String>,
+    pub setting: String,
+    pub before: Json,
+    pub after: Json,
+}
+
+impl Change {
+    /// A value as a pipeline would write it.
+    pub fn written(value: &Json) -> String {
+        match value {
+            Json::Null => "unset".into(),
+            Json::String(text) if text.is_empty() => "none".into(),
+            Json::String(text) => text.clone(),
+            other => other.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LONGEST_VALUE: usize = 80;
+        let step = self.step.as_ref().map(|step| format!("{step}.")).unwrap_or_default();
+        let [before, after] = [&self.before, &self.after].map(Self::written);
+        write!(formatter, "{step}{} changed", self.setting)?;
+        if before.len().max(after.len()) > LONGEST_VALUE {
+            Ok(())
+        } else {
+            write!(formatter, " from {before} to {after}")
+        }
+    }
+}
+
+pub fn list_changes(changes: &[Change]) -> String {
+    changes.iter().map(Change::to_string).collect::<Vec<_>>().join("; ")
+}

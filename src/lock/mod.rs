@@ -1,0 +1,31 @@
+//! The lock file: a study's results, in a form that is committed, merged and compared.
+
+mod block;
+mod check;
+mod file;
+mod update;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use block::{Block, Change, Definition, Measured, list_changes};
+pub use check::stale;
+use foldwise_api::Stage;
+pub use update::update;
+
+use crate::spec::Node;
+
+#[derive(Clone, Debug, Default)]
+pub struct Lock {
+    pub blocks: BTreeMap<String, Block>,
+    /// Stages whose lines contradict each other or are incomplete, as after a merge of two edits of one stage.
+    pub broken: BTreeSet<String>,
+    /// Whether there are lines of no stage, such as git's conflict markers.
+    pub has_stray_lines: bool,
+    /// The file as it was read.
+    pub text: Option<String>,
+}
+
+/// Summaries have none: they would change on every branch.
+pub fn has_block(node: &Node) -> bool {
+    node.is_model() || matches!(node.stage, Stage::Source(_) | Stage::Split(_))
+}

@@ -1,0 +1,192 @@
+//! Computes a task and stores its result.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use foldwise_analysis::metrics::fold_metrics;
+use foldwise_api::{
+    Artifact, Conform, Dataset, Device, Digest, ExplainedFold, Explainer, FittedFold, Fold, Source, Splitter, Stage,
+    Transform, UNSEEN, Values,
+};
+use rayon::prelude::*;
+
+use super::memo::Item;
+use super::{DataFacts, Facts, FoldFacts, Results, assignment, content, predictions, read_files};
+use crate::plan::{Place, Task, TaskId, Work};
+use crate::spec::NodeId;
+
+impl Results<'_> {
+    pub(crate) fn execute(&self, task: TaskId, key: Digest, device: Device) -> Result<()> {
+        let Task { node, work } = self.plan.task(task);
+        let context = self.context(task, device);
+        let mut facts = Facts::default();
+        let artifact = match (work, &self.node(node).stage) {
+            (Work::Load, Stage::Source(source)) => return self.load(task, key, source.as_ref()),
+            (Work::Split { .. }, Stage::Split(splitter)) => return self.split(task, key, splitter.as_ref()),
+            (Work::Fit(place), _) => return self.store_fit(task, key, self.fit(node, place, &context)?, device),
+            (Work::Predict(place), _) => self.predict(node, place, &mut facts)?,
+            (Work::Explain { model, place }, Stage::Explain(it)) => {
+                self.explain(it.as_ref(), model, place, &context)?
+            }
+            (Work::Gather, Stage::Explain(explainer)) => self.gather(task, explainer.as_ref())?,
+            (Work::Gather, Stage::Summary(summary)) => summary.summarise(&self.study(node), &context)?,
+            _ => bail!("a `{}` stage has no {} task", self.node(node).kind.name, work.phase()),
+        };
+        self.store(task, key, &artifact, facts, device)?;
+        self.memo.keep(Item::Artifact(task), artifact);
+        Ok(())
+    }
+
+    /// Fits one model on several folds at once. Each fold is stored, or fails, on its own.
+    pub(crate) fn fit_together(&self, tasks: &[(TaskId, Digest)], device: Device) -> Result<Vec<Result<()>>> {
+        let node = self.plan.task(tasks[0].0).node;
+        let Stage::Model(learner) = &self.node(node).stage else { bail!("only a model is fitted on folds together") };
+        let rows =
+            tasks.iter().map(|&(task, _)| self.rows_into(node, self.place(task)?)).collect::<Result<Vec<_>>>()?;
+        let folds: Vec<_> = rows.iter().zip(tasks).map(|(rows, it)| (&**rows, self.context(it.0, device))).collect();
+        let artifacts = learner.fit_together(&folds);
+        ensure!(artifacts.len() == tasks.len(), "the model answered for {} of {} folds", artifacts.len(), tasks.len());
+        Ok(tasks.iter().zip(artifacts).map(|(&(task, key), it)| self.store_fit(task, key, it?, device)).collect())
+    }
+
+    fn context(&self, task: TaskId, device: Device) -> foldwise_api::Task {
+        foldwise_api::Task { seed: self.seed(task), device }
+    }
+
+    fn place(&self, task: TaskId) -> Result<Place> {
+        let (repeat, fold) = self.plan.task(task).work.repeat_and_fold();
+        repeat.zip(fold).map(|(repeat, fold)| Place { repeat, fold }).context("the task has no fold")
+    }
+
+    fn store(&self, task: TaskId, key: Digest, artifact: &Artifact, facts: Facts, device: Device) -> Result<()> {
+        self.finish(task, self.cache.put(key, artifact, Facts { device: device.to_string(), ..facts })?);
+        Ok(())
+    }
+
+    fn load(&self, task: TaskId, key: Digest, source: &dyn Source) -> Result<()> {
+        let node = self.plan.task(task).node;
+        let files = self.take_files(node).context("the table's files were not read")?;
+        let artifact = source.read(files, &self.plan.pipeline.group_columns(node))?;
+        let data = source.restore(artifact.clone())?;
+        let facts = Facts { data: Some(content::of_dataset(&data)), ..Facts::default() };
+        self.datasets[node].get_or_init(|| Arc::new(data));
+        self.store(task, key, &artifact, facts, Device::Cpu)
+    }
+
+    /// What a `load` stage gives as its files are now. Stores and downloads nothing.
+    pub(crate) fn inspect_data(&self, node: NodeId, source: &dyn Source) -> Result<DataFacts> {
+        if self.is_complete(node) {
+            return Ok(self.data_facts(node).clone());
+        }
+        let files = self.take_files(node).map_or_else(|| read_files(source, &self.node(node).folder, false), Ok)?;
+        Ok(content::of_dataset(&source.restore(source.read(files, &self.plan.pipeline.group_columns(node))?)?))
+    }
+
+    fn split(&self, task: TaskId, key: Digest, splitter: &dyn Splitter) -> Result<()> {
+        let node = self.plan.task(task).node;
+        let data = Dataset { rows: self.rows_under_split(node)?, ..Dataset::clone(self.dataset(node)?) };
+        let mut folds = splitter.split(&data, &self.context(task, Device::Cpu))?;
+        ensure!(folds.folds.len() == splitter.folds(), "the split made {} folds", folds.folds.len());
+        let measure = |(number, fold): (usize, &Fold)| self.measure_fold(task, number as u32, fold);
+        let measured = folds.folds.par_iter().enumerate().map(measure).collect::<Result<Vec<_>>>()?;
+        for (column, feature) in data.rows.frame.features.iter().enumerate() {
+            let unseen: usize = measured.iter().map(|(_, unseen)| unseen[column]).sum();
+            let note =
+                || format!("test rows with a level of `{}` that their training rows lack: {unseen}", feature.name);
+            folds.notes.extend((unseen > 0).then(note));
+        }
+        let facts = Facts { folds: measured.into_iter().map(|(facts, _)| facts).collect(), ..Facts::default() };
+        let artifact = assignment::store(&folds, &data);
+        self.memo.keep(Item::Folds(task), folds);
+        self.store(task, key, &artifact, facts, Device::Cpu)
+    }
+
+    /// Also counts, per column, the test rows whose level no training row has.
+    fn measure_fold(&self, task: TaskId, number: u32, fold: &Fold) -> Result<(FoldFacts, Vec<usize>)> {
+        let node = self.plan.task(task).node;
+        let fit = self.memo.keep(Item::Rows(task, number), self.cut(node, fold)?);
+        let (test, source_rows) = self.test_rows(node, fold)?;
+        let unseen = |feature: &foldwise_api::Feature| match &feature.values {
+            Values::Categorical { codes, .. } => codes.iter().filter(|&&code| code == UNSEEN).count(),
+            _ => 0,
+        };
+        let facts = FoldFacts {
+            fit: content::of_fit_data(&fit),
+            test: content::of_placed_rows(&fit.classes, &test, &source_rows),
+            identity: content::of_tested_patients(&fit.classes, &test.labels, &source_rows),
+            train_rows: fold.train.len(),
+            validation_rows: fold.validation.len(),
+            test_rows: fold.test.len(),
+        };
+        Ok((facts, Conform::to(&fit.train.frame).apply(&test.frame)?.features.iter().map(unseen).collect()))
+    }
+
+    fn fit(&self, id: NodeId, place: Place, context: &foldwise_api::Task) -> Result<Artifact> {
+        let (node, data) = (self.node(id), self.rows_into(id, place)?);
+        match &node.stage {
+            Stage::Transform(transformer) => transformer.fit(&data, context),
+            Stage::Resample(resampler) => resampler.fit(&data, context),
+            Stage::Model(learner) => learner.fit(&data, context),
+            Stage::Calibrate(it) => it.fit(&*self.predictor(node.parents[0], place, Device::Cpu)?, &data, context),
+            _ => bail!("a `{}` stage is not fitted", node.kind.name),
+        }
+    }
+
+    fn store_fit(&self, task: TaskId, key: Digest, artifact: Artifact, device: Device) -> Result<()> {
+        let (node, place) = (self.plan.task(task).node, self.place(task)?);
+        let mut facts = Facts::default();
+        if self.node(node).passes_rows() {
+            let rows = self.pass_through(node, &artifact, &*self.rows_into(node, place)?)?;
+            facts.passes = Some(content::of_fit_data(&self.memo.keep(Item::Rows(task, place.fold), rows)));
+        }
+        self.store(task, key, &self.memo.keep(Item::Artifact(task), artifact), facts, device)
+    }
+
+    fn predict(&self, model: NodeId, place: Place, facts: &mut Facts) -> Result<Artifact> {
+        let (test, source_rows) =
+            self.test_rows(model, &self.folds(model, place.repeat)?.folds[place.fold as usize])?;
+        let probabilities = self.chain(model, place, Device::Cpu)?.predict(&test.frame)?;
+        let classes = &self.dataset(model)?.classes;
+        let artifact = predictions::store(&classes.names, source_rows, &test.labels, &probabilities)?;
+        facts.metrics = fold_metrics(&test.labels, &probabilities, classes.positive).into_iter().collect();
+        Ok(artifact)
+    }
+
+    fn explain(
+        &self,
+        explainer: &dyn Explainer,
+        model: NodeId,
+        place: Place,
+        context: &foldwise_api::Task,
+    ) -> Result<Artifact> {
+        let folds = self.folds(model, place.repeat)?;
+        let fold = &folds.folds[place.fold as usize];
+        let (test, test_source_rows) = self.test_rows(model, fold)?;
+        let fitted = |stage| Ok((self.node(stage).kind.name, self.artifact(self.plan.fit(stage, place))?));
+        let fitted = self.plan.pipeline.fitted_chain(model).map(fitted).collect::<Result<Vec<_>>>()?;
+        let fold = FittedFold {
+            chain: &self.chain(model, place, context.device)?,
+            fitted: &fitted,
+            classes: &self.dataset(model)?.classes,
+            train: &self.rows_under_split(model)?.take(&fold.train),
+            test: &test,
+            test_source_rows: &test_source_rows,
+        };
+        explainer.explain(&fold, context)
+    }
+
+    fn gather(&self, task: TaskId, explainer: &dyn Explainer) -> Result<Artifact> {
+        let mut folds = Vec::new();
+        for explained in self.plan.tasks_of(self.plan.task(task).node) {
+            if let Work::Explain { model, place: Place { repeat, fold } } = self.plan.task(explained).work {
+                folds.push(ExplainedFold {
+                    model: &self.node(model).name,
+                    repeat,
+                    fold,
+                    artifact: self.artifact(explained)?,
+                });
+            }
+        }
+        explainer.gather(&folds)
+    }
+}

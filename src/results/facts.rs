@@ -1,0 +1,49 @@
+//! What a task's record says besides its tables, so that a rerun with nothing to do opens no table.
+
+use std::collections::BTreeMap;
+
+use foldwise_analysis::metrics::Metric;
+use foldwise_api::Digest;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    /// Where the task ran. It is in no key.
+    pub device: String,
+    /// Of a `load` task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<DataFacts>,
+    /// Of a split.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub folds: Vec<FoldFacts>,
+    /// Of a fit that passes rows on: their content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passes: Option<Digest>,
+    /// Of a prediction.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<Metric, Option<f64>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DataFacts {
+    /// Of the features, the labels and the rows' places in the source.
+    pub digest: Digest,
+    /// Of each column that a split groups by.
+    pub groups: BTreeMap<String, Digest>,
+    pub class_counts: Vec<usize>,
+    pub positive: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FoldFacts {
+    /// Of the training and validation rows. No test row can change it.
+    pub fit: Digest,
+    /// Of the test rows.
+    pub test: Digest,
+    /// See [`foldwise_api::TestedFold::identity`].
+    pub identity: Digest,
+    pub train_rows: usize,
+    pub validation_rows: usize,
+    pub test_rows: usize,
+}

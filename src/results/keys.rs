@@ -1,0 +1,132 @@
+//! A task's key covers what decides its result, and nothing else.
+//!
+//! | Task | Besides the stage's kind, version and parameters |
+//! |---|---|
+//! | load | the files' bytes; the columns that splits group by |
+//! | split | the repeat's seed; the table's content |
+//! | fit | the seed; the content of the training and validation rows that reach it; to calibrate, the fitted model |
+//! | predict | (no parameters) the fitted chain; the test rows; the positive class |
+//! | explain | the seed; all that decides the fold's predictions |
+//! | gather | the models' names and results; for a report, every stage above it |
+//!
+//! Names of stages, paths, times, `--jobs` and the device are in no key, except that tables which name models are keyed
+//! by those names.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use foldwise_api::{Digest, Hasher, Source, SourceFile, Stage};
+
+use super::Results;
+use crate::plan::{Place, Task, TaskId, Work};
+use crate::spec::NodeId;
+
+/// Raise it when the engine's own tables or facts change: assignments, predictions, fold metrics.
+const ENGINE_VERSION: u64 = 1;
+
+impl Results<'_> {
+    /// The task's inputs must be finished. Only a `load` task can fail, since it reads its files here.
+    pub(crate) fn key(&self, task: TaskId, download: bool) -> Result<Digest> {
+        let Task { node: id, work } = self.plan.task(task);
+        let node = self.node(id);
+        let mut key = Hasher::new(work.phase());
+        key.number(ENGINE_VERSION).number(self.seed(task));
+        if !matches!(work, Work::Predict(_)) {
+            key.digest(&node.identity);
+        }
+        match (work, &node.stage) {
+            (_, Stage::Source(source)) => {
+                let files = read_files(source.as_ref(), &node.folder, download)?;
+                files.iter().fold(key.number(files.len() as u64), |key, file| key.values(&file.bytes));
+                self.plan.pipeline.group_columns(id).iter().for_each(|column| _ = key.text(column));
+                self.files.lock().map(|mut held| held.insert(id, files)).ok();
+            }
+            (Work::Fit(place), _) => {
+                let learner = self.plan.pipeline.learner_of(id);
+                key.digest(&self.passed_on(self.node(learner).parents[0], place));
+                let above = self.plan.pipeline.lineage(node.parents[0]);
+                self.add_fitted(&mut key, above.into_iter().skip_while(|&above| above != learner), place);
+            }
+            (Work::Predict(place), _) => {
+                let fold = self.fold_facts(id, place);
+                self.add_positive(key.digest(&fold.fit).digest(&fold.test), id);
+                self.add_fitted(&mut key, self.plan.pipeline.fitted_chain(id), place);
+            }
+            (Work::Explain { model, place }, _) => {
+                _ = key.digest(&self.finished(self.plan.predict(model, place)).record.key)
+            }
+            (Work::Gather, _) => self.add_gathered(&mut key, task),
+            (Work::Load | Work::Split { .. }, _) => {
+                let data = self.data_facts(id);
+                key.digest(&data.digest);
+                node.group_column().and_then(|column| data.groups.get(column)).map(|groups| key.digest(groups));
+            }
+        }
+        Ok(key.finish())
+    }
+
+    /// From the seed's value, the fold and the kind, so that neither scheduling nor other stages move it.
+    pub(super) fn seed(&self, task: TaskId) -> u64 {
+        let Task { node, work } = self.plan.task(task);
+        let of_repeat = |stage: NodeId, repeat: u32| self.node(self.split_of(stage)).seeds[repeat as usize];
+        let (seed, fold) = match work {
+            Work::Load | Work::Predict(_) => return 0,
+            Work::Split { repeat } => (of_repeat(node, repeat), 0),
+            Work::Fit(place) => (of_repeat(node, place.repeat), place.fold),
+            Work::Explain { model, place } => (of_repeat(model, place.repeat), place.fold),
+            Work::Gather => (self.plan.pipeline.seed, 0),
+        };
+        Hasher::new("seed").number(seed).number(fold.into()).text(self.node(node).kind.name).finish().to_seed()
+    }
+
+    /// The content of the rows that a stage passes on.
+    fn passed_on(&self, stage: NodeId, place: Place) -> Digest {
+        self.facts(self.plan.fit(stage, place)).passes.unwrap_or_else(|| self.fold_facts(stage, place).fit)
+    }
+
+    fn add_fitted(&self, key: &mut Hasher, stages: impl IntoIterator<Item = NodeId>, place: Place) {
+        for stage in stages {
+            let kind = &self.node(stage).kind;
+            key.text(kind.name).number(kind.version.into()).digest(&self.digest(self.plan.fit(stage, place)));
+        }
+    }
+
+    fn add_positive(&self, key: &mut Hasher, stage: NodeId) {
+        key.number(self.data_facts(stage).positive.map_or(u64::MAX, |class| class as u64));
+    }
+
+    fn add_gathered(&self, key: &mut Hasher, task: TaskId) {
+        let id = self.plan.task(task).node;
+        let node = self.node(id);
+        for &model in &node.models {
+            key.text(&self.node(model).name).digest(&self.data_facts(model).digest);
+            self.add_positive(key.digest(&self.stage_digest(self.split_of(model))), model);
+            self.plan.places(model).for_each(|place| _ = key.digest(&self.digest(self.plan.predict(model, place))));
+        }
+        for explained in self.plan.tasks_of(id).start..task {
+            self.finished(explained)
+                .record
+                .notes
+                .iter()
+                .fold(key.digest(&self.digest(explained)), |key, it| key.text(it));
+        }
+        if matches!(&node.stage, Stage::Summary(summary) if summary.reads_everything()) {
+            key.text(&self.plan.pipeline.name);
+            for stage in self.stages_above(id) {
+                key.text(&stage.name).text(stage.kind).text(&stage.settings.to_string()).digest(&stage.digest);
+                key.text(&stage.from.join("\n")).text(&stage.notes.join("\n"));
+            }
+        }
+    }
+}
+
+/// Whole files, on every run: times of modification are never trusted.
+pub fn read_files(source: &dyn Source, folder: &std::path::Path, download: bool) -> Result<Vec<SourceFile>> {
+    let read = |path: std::path::PathBuf| {
+        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(SourceFile { path, bytes })
+    };
+    let files = source.locate(folder, download)?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    source.verify(&files)?;
+    Ok(files)
+}

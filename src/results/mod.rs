@@ -1,0 +1,160 @@
+//! The results of a plan's tasks: finding them in the cache, computing them, and reading them back.
+
+mod assignment;
+mod content;
+mod execute;
+mod facts;
+mod keys;
+mod memo;
+mod predictions;
+mod replay;
+mod study;
+pub mod tables;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::Result;
+pub use facts::{DataFacts, Facts, FoldFacts};
+use foldwise_api::{Dataset, Digest, Hasher, SourceFile};
+use foldwise_cache::{Cache, Lookup, Record};
+pub use keys::read_files;
+use memo::Memo;
+
+use crate::plan::{Place, Plan, TaskId};
+use crate::spec::{Node, NodeId, Pipeline};
+
+/// Filled in as tasks finish, and shared by the threads of a run.
+pub struct Results<'a> {
+    pub plan: Plan<'a>,
+    cache: Cache,
+    done: Vec<OnceLock<Done>>,
+    /// Each `load` stage's files, from when they are hashed until they are parsed, so that both see the same bytes.
+    files: Mutex<HashMap<NodeId, Vec<SourceFile>>>,
+    /// By `load` stage.
+    datasets: Vec<OnceLock<Arc<Dataset>>>,
+    memo: Memo,
+}
+
+struct Done {
+    record: Record<Facts>,
+    digest: Digest,
+}
+
+/// Why the cache does not answer for a task.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Miss {
+    Absent,
+    Damaged,
+    Forced,
+}
+
+/// What a run would do with a task.
+#[derive(Debug)]
+pub(crate) enum Forecast {
+    Cached,
+    Runs(Miss),
+    /// An input has yet to run. If its result is one seen before, this task may be cached after all.
+    MayRun,
+    /// The data cannot be read.
+    Fails(anyhow::Error),
+}
+
+impl<'a> Results<'a> {
+    pub fn new(pipeline: &'a Pipeline, cache: &Cache) -> Self {
+        let plan = Plan::new(pipeline);
+        Self {
+            done: (0..plan.len()).map(|_| OnceLock::new()).collect(),
+            datasets: vec![OnceLock::new(); pipeline.nodes.len()],
+            plan,
+            cache: cache.clone(),
+            files: Mutex::default(),
+            memo: Memo::default(),
+        }
+    }
+
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// Takes the task's result from the cache, or says why it cannot. Runs and forecasts both decide here.
+    pub(crate) fn fetch(&self, task: TaskId, key: &Digest) -> Result<(), Miss> {
+        match self.cache.lookup(key) {
+            Lookup::Hit(record) => {
+                self.finish(task, record);
+                Ok(())
+            }
+            Lookup::Absent => Err(Miss::Absent),
+            Lookup::Damaged => Err(Miss::Damaged),
+        }
+    }
+
+    fn finish(&self, task: TaskId, record: Record<Facts>) {
+        self.done[task].get_or_init(|| Done { digest: record.digest(), record });
+        if self.node(self.plan.task(task).node).parents.is_empty() {
+            self.take_files(self.plan.task(task).node);
+        }
+    }
+
+    fn take_files(&self, source: NodeId) -> Option<Vec<SourceFile>> {
+        self.files.lock().ok()?.remove(&source)
+    }
+
+    /// Fetches all that the cache has of these stages, which are closed under parents. Computes and downloads nothing.
+    pub(crate) fn survey(&self, stages: &[NodeId]) -> HashMap<TaskId, Forecast> {
+        let forecast = |task: TaskId| match self.record(task) {
+            Some(_) => Forecast::Cached,
+            None if self.plan.inputs(task).any(|input| self.record(input).is_none()) => Forecast::MayRun,
+            None => match self.key(task, false) {
+                Ok(key) => self.fetch(task, &key).map_or_else(Forecast::Runs, |()| Forecast::Cached),
+                Err(error) => Forecast::Fails(error),
+            },
+        };
+        stages.iter().flat_map(|&stage| self.plan.tasks_of(stage)).map(|task| (task, forecast(task))).collect()
+    }
+
+    pub(crate) fn record(&self, task: TaskId) -> Option<&Record<Facts>> {
+        self.done[task].get().map(|done| &done.record)
+    }
+
+    pub fn is_complete(&self, stage: NodeId) -> bool {
+        self.plan.tasks_of(stage).all(|task| self.record(task).is_some())
+    }
+
+    /// The digest of a finished task's tables.
+    pub fn digest(&self, task: TaskId) -> Digest {
+        self.finished(task).digest
+    }
+
+    /// The digest of a complete stage's tables, over all its folds.
+    pub fn stage_digest(&self, stage: NodeId) -> Digest {
+        let mut hasher = Hasher::new("results");
+        self.plan.tasks_of(stage).fold(&mut hasher, |hasher, task| hasher.digest(&self.digest(task))).finish()
+    }
+
+    fn finished(&self, task: TaskId) -> &Done {
+        self.done[task].get().expect("a task's inputs are finished before it is looked at")
+    }
+
+    pub(crate) fn facts(&self, task: TaskId) -> &Facts {
+        &self.finished(task).record.facts
+    }
+
+    /// Of the table that a stage comes from.
+    pub(crate) fn data_facts(&self, stage: NodeId) -> &DataFacts {
+        let load = self.plan.tasks_of(self.plan.pipeline.source_of(stage)).start;
+        self.facts(load).data.as_ref().expect("a `load` task records its data")
+    }
+
+    pub(crate) fn fold_facts(&self, stage: NodeId, place: Place) -> &FoldFacts {
+        &self.facts(self.plan.fit(self.split_of(stage), place)).folds[place.fold as usize]
+    }
+
+    fn node(&self, id: NodeId) -> &'a Node {
+        &self.plan.pipeline.nodes[id]
+    }
+
+    fn split_of(&self, stage: NodeId) -> NodeId {
+        self.node(stage).split.expect("validation puts a split above every stage that has folds")
+    }
+}

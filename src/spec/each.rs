@@ -1,0 +1,69 @@
+//! Turns `each` into one variant of a stage per combination of values.
+
+use super::diagnostics::Diagnostics;
+use super::document::Declared;
+use super::yaml::{Entry, Map, Value};
+
+pub const MAX_STAGES: usize = 20_000;
+
+#[derive(Clone)]
+pub struct Variant {
+    /// `setting=value` for each varied setting, sorted so that reordering `each` renames nothing.
+    pub suffix: Vec<String>,
+    pub settings: Map,
+}
+
+pub fn variants(stage: &Declared, diagnostics: &mut Diagnostics) -> Vec<Variant> {
+    const HELP: &str = "write `each: { max_depth: [4, 8] }`";
+    let mut settings = stage.settings.clone();
+    let each = settings.remove("each");
+    let mut variants = vec![Variant { suffix: Vec::new(), settings }];
+    let Some(Entry { value: each, .. }) = each else { return variants };
+    let Value::Map(Map(mut varied)) = each.value else {
+        diagnostics.error(&each.span, "`each` must be a mapping from settings to lists", HELP);
+        return variants;
+    };
+    varied.sort_by(|a, b| a.key.cmp(&b.key));
+    for Entry { key, key_span, value } in &varied {
+        let values = value.items();
+        if !matches!(value.value, Value::List(_)) || values.is_empty() {
+            diagnostics.error(&value.span, format!("`each` needs a list of values for `{key}`"), HELP);
+            continue;
+        }
+        if variants.len() * values.len() > MAX_STAGES {
+            diagnostics.error(key_span, format!("`each` makes more than {MAX_STAGES} variants"), "list fewer values");
+            continue;
+        }
+        if stage.settings.get(key).is_some() {
+            diagnostics.error(key_span, format!("`{key}` is both set and under `each`"), "keep one of the two");
+        }
+        let labels: Vec<String> = values.iter().map(|value| format!("{key}={}", value.compact())).collect();
+        for place in (0..values.len()).filter(|&place| labels[..place].contains(&labels[place])) {
+            diagnostics.error(&values[place].span, format!("`each` lists `{}` twice", labels[place]), "remove one");
+        }
+        let vary = |base: &Variant| -> Vec<Variant> {
+            let with = |(value, label): (&_, &String)| {
+                let mut variant = base.clone();
+                variant.suffix.push(label.clone());
+                variant.settings.set(Entry {
+                    key: key.clone(),
+                    key_span: key_span.clone(),
+                    value: Clone::clone(value),
+                });
+                variant
+            };
+            values.iter().zip(&labels).map(with).collect()
+        };
+        variants = variants.iter().flat_map(vary).collect();
+    }
+    variants
+}
+
+pub fn full_name(bare: &str, suffix: &[String]) -> String {
+    if suffix.is_empty() { bare.to_owned() } else { format!("{bare}[{}]", suffix.join(",")) }
+}
+
+/// Whether `given` is the stage called `name`, or the bare name of all its variants.
+pub fn names(given: &str, name: &str) -> bool {
+    name.strip_prefix(given).is_some_and(|rest| rest.is_empty() || (rest.starts_with('[') && !given.contains('[')))
+}

@@ -1,0 +1,108 @@
+//! Which stage may follow which. This is where leakage is rejected, before any data is read.
+
+use foldwise_api::{Placement, Problem, Stage, Upstream};
+
+use super::diagnostics::{Diagnostic, Diagnostics, Span};
+use super::{Node, NodeId, lineage};
+
+/// Whether `child` can take a stage of the kind `parent_kind` as `from`.
+pub fn accepts(child: &Stage, parent: &Stage, parent_kind: &str) -> bool {
+    let is_model = matches!(parent, Stage::Model(_) | Stage::Calibrate(_));
+    match child {
+        Stage::Source(_) => false,
+        Stage::Split(_) => matches!(parent, Stage::Source(_)),
+        Stage::Transform(_) | Stage::Resample(_) | Stage::Model(_) => match parent {
+            Stage::Split(_) | Stage::Transform(_) | Stage::Resample(_) => true,
+            Stage::Model(learner) => learner.selects_columns(),
+            _ => false,
+        },
+        Stage::Calibrate(_) | Stage::Explain(_) => is_model,
+        Stage::Summary(summary) if summary.gathers_kinds().is_empty() => is_model,
+        Stage::Summary(summary) => summary.gathers_kinds().contains(&parent_kind),
+    }
+}
+
+fn accepted(child: &Stage) -> String {
+    match child {
+        Stage::Source(_) => "no other stage".into(),
+        Stage::Split(_) => "a `load` stage".into(),
+        Stage::Transform(_) | Stage::Resample(_) | Stage::Model(_) => {
+            "a `split`, or a step below one that passes rows on".into()
+        }
+        Stage::Summary(summary) if !summary.gathers_kinds().is_empty() => {
+            format!("a stage of kind `{}`", summary.gathers_kinds().join("` or `"))
+        }
+        _ => "a model".into(),
+    }
+}
+
+/// Reports what is wrong with the node's place, and says whether stages below it can still be checked.
+pub fn check(node: &Node, from: &Span, nodes: &[Node], diagnostics: &mut Diagnostics) -> bool {
+    let (name, kind) = (&node.bare_name, node.kind.name);
+    let gathers = matches!(node.stage, Stage::Explain(_) | Stage::Summary(_));
+    let help = format!("`{kind}` takes as `from` {}", accepted(&node.stage));
+    if node.parents.is_empty() && !matches!(node.stage, Stage::Source(_)) {
+        diagnostics.error(from, format!("`{name}` needs a `from`"), help);
+        return false;
+    }
+    if node.parents.len() > 1 && !gathers {
+        diagnostics.error(
+            from,
+            format!("`{name}` takes one stage as `from`"),
+            "to try several, write `each: { from: [a, b] }`",
+        );
+        return false;
+    }
+    let misfits: Vec<&Node> =
+        node.parents.iter().map(|&id| &nodes[id]).filter(|it| !accepts(&node.stage, &it.stage, it.kind.name)).collect();
+    for parent in &misfits {
+        if node.is_fitted() && matches!(parent.stage, Stage::Source(_)) {
+            let message =
+                format!("`{name}` ({kind}) is fitted above `split`, so it would leak test rows into training");
+            let help = format!("split `{}` first, and take `from` that split", parent.bare_name);
+            diagnostics.error(from, message, help);
+        } else {
+            diagnostics.error(
+                from,
+                format!("`{name}` cannot follow `{}` ({})", parent.bare_name, parent.kind.name),
+                &help,
+            );
+        }
+    }
+    if misfits.is_empty() && node.sound {
+        check_validation_rows(node, nodes, diagnostics);
+        let upstream = if gathers { &node.models } else { &node.parents };
+        let placement = Placement { upstream: upstream.iter().map(|&id| describe(id, nodes)).collect() };
+        (node.kind.problems)(&node.settings, &placement).into_iter().for_each(|it| diagnostics.push(node.locate(it)));
+    }
+    misfits.is_empty()
+}
+
+fn check_validation_rows(node: &Node, nodes: &[Node], diagnostics: &mut Diagnostics) {
+    let Some(split) = node.split.and_then(|id| nodes.get(id)).filter(|split| split.sound) else { return };
+    let setting = match (&node.stage, &split.stage) {
+        (_, Stage::Split(splitter)) if splitter.has_validation() => return,
+        (Stage::Calibrate(_), _) => None,
+        (Stage::Model(learner), _) if learner.needs_validation().is_some() => learner.needs_validation(),
+        _ => return,
+    };
+    let (name, split) = (&node.bare_name, &split.bare_name);
+    let purpose = setting.map(|setting| format!(" for `{setting}`")).unwrap_or_default();
+    let message = format!("`{name}` needs validation rows{purpose}, and the split `{split}` has none");
+    let help = format!("add `validation: 0.1` to `{split}`");
+    diagnostics.push(node.locate(Problem::error(setting.unwrap_or("kind"), message, help)));
+}
+
+fn describe(id: NodeId, nodes: &[Node]) -> Upstream {
+    let (repeats, folds) = nodes[id].split.map_or((0, 0), |split| nodes[split].repeats_and_folds());
+    let kinds = lineage(id, nodes).iter().map(|&id| nodes[id].kind.name).collect();
+    Upstream { name: nodes[id].name.clone(), kinds, folds, repeats }
+}
+
+impl Node {
+    /// Points a problem at its setting or, if that is not written, at the stage's name.
+    pub fn locate(&self, problem: Problem) -> Diagnostic {
+        let span = self.written.get(problem.setting).map_or(&self.span, |value| &value.span).clone();
+        Diagnostic { span, message: problem.message, help: problem.help, is_warning: problem.is_warning }
+    }
+}

@@ -1,0 +1,240 @@
+//! YAML as a tree that keeps each value's place and its written text.
+//!
+//! Nothing is typed here. Whether `01` is a number or a label is for the setting that receives it to say.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
+
+use super::diagnostics::{Diagnostics, SourceText, Span};
+
+const MAX_DEPTH: usize = 32;
+/// Aliases of aliases grow exponentially.
+const MAX_VALUES: usize = 1_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Yaml {
+    pub span: Span,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Scalar { text: String, quoted: bool },
+    List(Vec<Yaml>),
+    Map(Map),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: String,
+    pub key_span: Span,
+    pub value: Yaml,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Map(pub Vec<Entry>);
+
+impl Map {
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.0.iter().find(|entry| entry.key == key)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Yaml> {
+        self.entry(key).map(|entry| &entry.value)
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Entry> {
+        self.0.iter().position(|entry| entry.key == key).map(|place| self.0.remove(place))
+    }
+
+    pub fn set(&mut self, entry: Entry) {
+        match self.0.iter_mut().find(|present| present.key == entry.key) {
+            Some(present) => *present = entry,
+            None => self.0.push(entry),
+        }
+    }
+}
+
+impl Yaml {
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The text of a scalar without quotes: only that can be a number, a boolean or null.
+    pub fn plain(&self) -> Option<&str> {
+        self.text().filter(|_| matches!(self.value, Value::Scalar { quoted: false, .. }))
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.plain(), Some("" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    pub fn map(&self) -> Option<&Map> {
+        match &self.value {
+            Value::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    /// A list's items, or the value itself as the only one.
+    pub fn items(&self) -> &[Yaml] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// On one line, however it was laid out.
+    pub fn compact(&self) -> String {
+        match &self.value {
+            Value::Scalar { text, .. } => text.split_whitespace().collect::<Vec<_>>().join(" "),
+            Value::List(items) => format!("[{}]", items.iter().map(Self::compact).collect::<Vec<_>>().join(",")),
+            Value::Map(Map(entries)) => {
+                let entries: Vec<_> = entries.iter().map(|it| format!("{}={}", it.key, it.value.compact())).collect();
+                format!("{{{}}}", entries.join(","))
+            }
+        }
+    }
+}
+
+/// Reads one document from `source`, starting at the byte `start`. A syntax error ends the reading.
+pub fn parse(source: &Arc<SourceText>, start: usize, diagnostics: &mut Diagnostics) -> Option<Yaml> {
+    let text = &source.text[start..];
+    let offsets = text.char_indices().map(|(offset, _)| offset).chain([text.len()]).map(|it| it + start).collect();
+    let parser = Parser::new_from_str(text);
+    Reader { source, offsets, parser, anchors: HashMap::new(), values: 0, diagnostics }.document()
+}
+
+struct Reader<'a> {
+    source: &'a Arc<SourceText>,
+    /// The parser counts characters, and spans count bytes.
+    offsets: Vec<usize>,
+    parser: Parser<'a, StrInput<'a>>,
+    /// Each anchor's value, with how many values it holds.
+    anchors: HashMap<usize, (Yaml, usize)>,
+    values: usize,
+    diagnostics: &'a mut Diagnostics,
+}
+
+impl<'a> Reader<'a> {
+    fn document(&mut self) -> Option<Yaml> {
+        let mut root = None;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, span) => {
+                    let empty = || Yaml { span, value: Value::Scalar { text: String::new(), quoted: false } };
+                    return Some(root.unwrap_or_else(empty));
+                }
+                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+                (event, span) => match self.value(event, span, 0)? {
+                    first if root.is_none() => root = Some(first),
+                    second if second.is_null() => {}
+                    second => return self.fail(&second.span, "a second YAML document", "keep one pipeline in a file"),
+                },
+            }
+        }
+    }
+
+    fn value(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Option<Yaml> {
+        let values_before = self.values;
+        self.values += 1;
+        if depth > MAX_DEPTH || self.values > MAX_VALUES {
+            let help = format!("a pipeline may have {MAX_VALUES} values, nested {MAX_DEPTH} deep");
+            return self.fail(&span, "the YAML is too large or too deeply nested", &help);
+        }
+        let (value, anchor) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                let quoted = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.suffix == "str");
+                (Value::Scalar { text: text.into_owned(), quoted }, anchor)
+            }
+            Event::SequenceStart(anchor, _) => (Value::List(self.children(&mut span, depth)?), anchor),
+            Event::MappingStart(anchor, _) => {
+                let children = self.children(&mut span, depth)?;
+                (Value::Map(self.pair_up(children)), anchor)
+            }
+            Event::Alias(anchor) if self.anchors.contains_key(&anchor) => {
+                let (yaml, values) = &self.anchors[&anchor];
+                self.values += values;
+                return Some(yaml.clone());
+            }
+            _ => return self.fail(&span, "an alias inside its own anchor", "write the value out"),
+        };
+        let yaml = Yaml { span, value };
+        if anchor != 0 {
+            self.anchors.insert(anchor, (yaml.clone(), self.values - values_before));
+        }
+        Some(yaml)
+    }
+
+    /// Reads to the end of a list or mapping, and stretches `span` over it if it is on one line.
+    fn children(&mut self, span: &mut Span, depth: usize) -> Option<Vec<Yaml>> {
+        let mut children = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd | Event::MappingEnd, last) => {
+                    let whole = &self.source.text[span.start..last.end.max(span.start)];
+                    span.end = span.start + whole.lines().next().map_or(0, str::len);
+                    return Some(children);
+                }
+                (event, child) => children.push(self.value(event, child, depth + 1)?),
+            }
+        }
+    }
+
+    fn pair_up(&mut self, children: Vec<Yaml>) -> Map {
+        let mut places: HashMap<String, usize> = HashMap::new();
+        let mut entries: Vec<Entry> = Vec::new();
+        let mut children = children.into_iter();
+        while let (Some(key), Some(mut value)) = (children.next(), children.next()) {
+            let Some(text) = key.text() else {
+                self.diagnostics.error(&key.span, "a key must be a name", "put it in quotes if it has brackets");
+                continue;
+            };
+            if let Some(&first) = places.get(text) {
+                let [first, second] = [&entries[first].key_span, &key.span].map(|span| span.line_and_column().0);
+                let message = format!("duplicate key `{text}`, on lines {first} and {second}");
+                self.diagnostics.error(&key.span, message, "keep one of the two, or rename one");
+                continue;
+            }
+            if value.is_null() && value.span.text().trim_matches([':', ' ']).is_empty() {
+                value.span = key.span.clone();
+            }
+            places.insert(text.to_owned(), entries.len());
+            entries.push(Entry { key: text.to_owned(), key_span: key.span, value });
+        }
+        Map(entries)
+    }
+
+    fn next(&mut self) -> Option<(Event<'a>, Span)> {
+        match self.parser.next_event()? {
+            Ok((event, span)) => Some((event, self.span(span.start.index(), span.end.index()))),
+            Err(error) => self.syntax_error(&error),
+        }
+    }
+
+    fn syntax_error<T>(&mut self, error: &ScanError) -> Option<T> {
+        let span = self.span(error.marker().index(), error.marker().index() + 1);
+        let help = match span.text() {
+            "[" => "put a name with brackets in quotes: \"forest[max_depth=4]\"",
+            _ => {
+                "indent with spaces, close each bracket and quote, and quote text that has `: `, `#`, `?` or `,` in it"
+            }
+        };
+        self.fail(&span, &format!("this is not valid YAML: {}", error.info()), help)
+    }
+
+    fn span(&self, start: usize, end: usize) -> Span {
+        let offset = |character: usize| self.offsets[character.min(self.offsets.len() - 1)];
+        Span { source: self.source.clone(), start: offset(start), end: offset(end.max(start)) }
+    }
+
+    fn fail<T>(&mut self, span: &Span, message: &str, help: &str) -> Option<T> {
+        self.diagnostics.error(span, message, help);
+        None
+    }
+}
