@@ -73,6 +73,11 @@ pub trait Splitter: Send + Sync {
     /// The column whose rows stay together. It is no feature below this split.
     fn group_column(&self) -> Option<&str>;
 
+    /// Every column that `split` reads from [`Dataset::groups`]. None is a feature below this split.
+    fn columns(&self) -> Vec<&str> {
+        self.group_column().into_iter().collect()
+    }
+
     /// `data` already lacks the group column as a feature.
     fn split(&self, data: &Dataset, task: &Task) -> Result<Folds>;
 }

@@ -1,0 +1,72 @@
+//! Finding rows with identical features.
+
+use foldhash::{HashMap, HashMapExt};
+use foldwise_api::{Frame, Task, Values};
+use rand::seq::SliceRandom;
+
+/// Which rows have the same features.
+pub struct Copies {
+    /// A number per row, counted from 0 in order of first appearance.
+    pub patterns: Vec<u32>,
+    /// How many numbers there are.
+    pub distinct: usize,
+}
+
+impl Copies {
+    pub fn of(frame: &Frame) -> Self {
+        Self::after(frame, |_| {})
+    }
+
+    /// How many rows repeat an earlier one.
+    pub fn repeats(&self) -> usize {
+        self.patterns.len() - self.distinct
+    }
+
+    /// Whether the table is so coarse that different patients would look as alike as these rows do. Shuffling each
+    /// column on its own shows how many rows chance makes alike.
+    pub fn are_chance(&self, frame: &Frame) -> bool {
+        // Not the repeat's seed: every repeat must reach the same verdict.
+        let mut random = Task::seeded(0).random("columns shuffled");
+        let shuffled = Self::after(frame, |column| column.shuffle(&mut random));
+        let is_saturated = shuffled.distinct * 10 <= self.patterns.len();
+        // Stacking a table twice halves its distinct rows, which the second condition notices among chance copies.
+        is_saturated || (shuffled.repeats() * 2 >= self.repeats() && self.distinct * 10 >= shuffled.distinct * 7)
+    }
+
+    /// Rows are compared by a 64-bit hash. A collision only keeps two more rows together.
+    fn after(frame: &Frame, mut reorder: impl FnMut(&mut [u64])) -> Self {
+        let mut hashes = vec![0; frame.rows()];
+        let mut column = Vec::new();
+        for feature in &frame.features {
+            column.clear();
+            match &feature.values {
+                Values::Numeric(values) => column.extend(values.iter().map(|&value| number_key(value))),
+                Values::Categorical { codes, .. } => column.extend(codes.iter().map(|&code| u64::from(code))),
+                Values::Encoded(indicators) => column.extend((0..frame.rows()).map(|row| {
+                    indicators.iter().fold(0, |hash, indicator| mix(hash, number_key(indicator.values[row])))
+                })),
+            }
+            reorder(&mut column);
+            hashes.iter_mut().zip(&column).for_each(|(hash, &key)| *hash = mix(*hash, key));
+        }
+        let mut known = HashMap::with_capacity(hashes.len());
+        let pattern = |hash| {
+            let next = known.len() as u32;
+            *known.entry(hash).or_insert(next)
+        };
+        Self { patterns: hashes.into_iter().map(pattern).collect(), distinct: known.len() }
+    }
+}
+
+/// Equal for equal numbers, both zeros included, and for all gaps.
+pub fn number_key(value: f64) -> u64 {
+    if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
+}
+
+/// SplitMix64's finaliser. Unlike a hash table's hasher, it is the same on every platform.
+fn mix(hash: u64, key: u64) -> u64 {
+    let mut mixed = (hash ^ key).wrapping_add(0x9e37_79b9_7f4a_7c15);
+    mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ (mixed >> 31)
+}

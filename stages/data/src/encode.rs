@@ -1,0 +1,146 @@
+//! The `encode` stage.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use foldwise_api::{
+    Artifact, FitData, Indicator, MISSING, Parameters, Stage, Table, Task, Text, Transform, Transformer, Values,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::fitted::{self, ColumnTransform};
+use crate::impute::MISSING_LEVEL;
+use crate::words;
+
+const POOLED_LEVEL: &str = "(other)";
+/// The most indicator values in a fold's training rows: 16 GiB of them.
+const MAX_VALUES: usize = 1 << 31;
+pub const DEFAULT_MAX_LEVELS: usize = 256;
+
+/// Turns each categorical column into one indicator per level of the fold's training rows.
+///
+/// No level is dropped, so a level that the training rows lack is all zeros and looks like no other. A column with gaps
+/// in the training rows gets an indicator for them, `(missing)`. Gates and explanations still speak of the column.
+///
+/// Table: `levels` (feature, level, rows, pooled). The level is null for gaps.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Encode {
+    /// The most indicators for a column. Past that, its rarest levels share one, `(other)`, and a note says so.
+    #[schemars(range(min = 2))]
+    pub max_levels: usize,
+}
+
+impl Default for Encode {
+    fn default() -> Self {
+        Self { max_levels: DEFAULT_MAX_LEVELS }
+    }
+}
+
+impl Parameters for Encode {
+    const KIND: &'static str = "encode";
+    const VERSION: u32 = 1;
+
+    fn into_stage(self) -> Stage {
+        Stage::Transform(Box::new(self))
+    }
+}
+
+/// Which levels share the last of at most `limit` indicators: the rarest.
+pub fn pooled_levels(counts: &[usize], limit: usize) -> Vec<bool> {
+    let mut pooled = vec![false; counts.len()];
+    if counts.len() > limit {
+        let mut order: Vec<usize> = (0..counts.len()).collect();
+        order.sort_by_key(|&level| Reverse(counts[level]));
+        order[limit.saturating_sub(1)..].iter().for_each(|&level| pooled[level] = true);
+    }
+    pooled
+}
+
+impl Transformer for Encode {
+    fn fit(&self, data: &FitData, _: &Task) -> Result<Artifact> {
+        let (mut names, mut all_levels, mut rows, mut pooled) = (vec![], vec![], vec![], vec![]);
+        let (mut wide, mut width) = (Vec::new(), 0);
+        for feature in &data.train.frame.features {
+            let Values::Categorical { levels, codes } = &feature.values else { continue };
+            let mut counts = fitted::level_counts(levels.len(), codes);
+            all_levels.extend(levels.iter().map(Some));
+            let missing = codes.iter().filter(|&&code| code == MISSING).count();
+            if missing > 0 || levels.is_empty() {
+                counts.push(missing);
+                all_levels.push(None);
+            }
+            if counts.len() > self.max_levels {
+                wide.push(&feature.name);
+            }
+            width += counts.len().min(self.max_levels);
+            names.extend(std::iter::repeat_n(&feature.name, counts.len()));
+            pooled.extend(pooled_levels(&counts, self.max_levels));
+            rows.extend(counts.iter().map(|&count| count as u32));
+        }
+        ensure!(
+            width.saturating_mul(data.train.len()) <= MAX_VALUES,
+            "{width} indicators for each of {} rows would take over 16 GiB: lower `max_levels`, or use a model that \
+             takes categories",
+            data.train.len()
+        );
+        let note = (!wide.is_empty()).then(|| {
+            format!(
+                "the rarest levels of {} share one indicator: raise `max_levels` ({}) to keep them apart",
+                words::names(wide),
+                self.max_levels
+            )
+        });
+        let table = Table::new().with_text("feature", names).with("level", Text::from_options(all_levels));
+        Ok(Artifact::new().with("levels", table.with("rows", rows).with("pooled", pooled)).with_notes(note))
+    }
+
+    fn restore(&self, artifact: &Artifact) -> Result<Arc<dyn Transform>> {
+        let table = artifact.table("levels")?;
+        let (levels, pooled) = (table.text("level")?, table.bools("pooled")?);
+        fitted::restore(table, |rows| {
+            let kept = rows.clone().filter(|&row| !pooled[row]);
+            let mut indicators: Vec<String> = kept.map(|row| levels.get(row).unwrap_or(MISSING_LEVEL).into()).collect();
+            let shared = indicators.len();
+            if shared < rows.len() {
+                indicators.push(POOLED_LEVEL.into());
+            }
+            let mut own = 0..;
+            let place = |row: usize| {
+                (levels.get(row).map(str::to_owned), if pooled[row] { shared } else { own.next().unwrap_or(shared) })
+            };
+            let mut places: Vec<_> = rows.map(place).collect();
+            places.sort();
+            Encoding { indicators, places }
+        })
+    }
+}
+
+struct Encoding {
+    indicators: Vec<String>,
+    /// Each level with its indicator, sorted. A gap is the level `None`.
+    places: Vec<(Option<String>, usize)>,
+}
+
+impl ColumnTransform for Encoding {
+    fn apply(&self, column: &Values) -> Option<Values> {
+        let Values::Categorical { levels, codes } = column else { return None };
+        let place_of = |level: Option<&str>| {
+            let found = self.places.binary_search_by(|(known, _)| known.as_deref().cmp(&level));
+            found.ok().map(|found| self.places[found].1)
+        };
+        let places: Vec<_> = levels.iter().map(|level| place_of(Some(level))).collect();
+        let of_gap = place_of(None);
+        let mut columns: Vec<Vec<f64>> = self.indicators.iter().map(|_| vec![0.0; codes.len()]).collect();
+        for (row, &code) in codes.iter().enumerate() {
+            let place = if code == MISSING { of_gap } else { places.get(code as usize).copied().flatten() };
+            if let Some(place) = place {
+                columns[place][row] = 1.0;
+            }
+        }
+        let indicator = |(level, values): (&String, _)| Indicator { level: level.clone(), values: Arc::new(values) };
+        Some(Values::Encoded(self.indicators.iter().zip(columns).map(indicator).collect()))
+    }
+}

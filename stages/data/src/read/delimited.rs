@@ -1,0 +1,102 @@
+//! CSV, TSV and their relatives.
+
+use anyhow::{Result, ensure};
+use csv::{ByteRecord, ReaderBuilder};
+
+use super::Reader;
+use super::records::{Records, Top};
+use crate::load::Load;
+
+/// In order of preference. A comma comes late, since it also stands within the numbers that the others delimit.
+const DELIMITERS: [u8; 4] = *b"\t;,|";
+
+/// The byte that a `delimiter` setting names.
+pub fn named(delimiter: &str) -> Option<u8> {
+    match delimiter.as_bytes() {
+        b"tab" | b"\\t" => Some(b'\t'),
+        b"space" => Some(b' '),
+        &[byte] if !matches!(byte, b'"' | b'\n' | b'\r') => Some(byte),
+        _ => None,
+    }
+}
+
+pub fn read(reader: &mut Reader, text: &str) -> Result<()> {
+    let settings = reader.settings;
+    let delimiter = settings.delimiter.as_deref().and_then(named).unwrap_or_else(|| likeliest(text, settings));
+    let mut records = Records::begin(reader, &top(text, delimiter, settings), "line")?;
+    let mut rows = Rows::new(text, delimiter);
+    while !reader.names_only && rows.advance() {
+        let record = &rows.record;
+        if records.admits(rows.line, record.len(), |place| &record[place])? {
+            ensure!(!rows.swallows_rows(), "line {} opens a quote that takes in later rows: close it", rows.line);
+            reader.columns.iter_mut().zip(record).for_each(|(column, cell)| column.push(cell));
+            reader.columns.iter_mut().skip(record.len()).for_each(|column| column.push(b""));
+            reader.end_row(rows.line);
+        }
+    }
+    records.end(reader);
+    Ok(())
+}
+
+fn top(text: &str, delimiter: u8, settings: &Load) -> Top {
+    let mut rows = Rows::new(text, delimiter);
+    let cells = |record: &ByteRecord| record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+    Top::of(std::iter::from_fn(|| rows.advance().then(|| (rows.line, cells(&rows.record)))), settings)
+}
+
+/// The delimiter under which the top of the file names the target, or else has the most rows of one length.
+fn likeliest(text: &str, settings: &Load) -> u8 {
+    // A wrong delimiter can take the rest of the file for one quoted cell, so it is shown only the beginning.
+    let text = &text[..text.floor_char_boundary(1 << 22)];
+    let score = |&delimiter: &u8| {
+        let top = top(text, delimiter, settings);
+        let mut lengths: Vec<usize> = top.0.iter().map(|row| row.1.len()).filter(|&length| length > 1).collect();
+        lengths.sort_unstable();
+        let agreeing = lengths.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap_or(0);
+        (top.fits(settings), agreeing, lengths.len() * 2 > top.0.len())
+    };
+    let scored = DELIMITERS.iter().rev().map(|delimiter| (score(delimiter), *delimiter));
+    match scored.max_by_key(|&(score, _)| score) {
+        Some(((fits, _, is_usual), delimiter)) if fits || is_usual => delimiter,
+        _ => b' ',
+    }
+}
+
+struct Rows<'a> {
+    text: &'a [u8],
+    delimiter: u8,
+    parser: csv::Reader<&'a [u8]>,
+    record: ByteRecord,
+    /// The line on which the record begins.
+    line: usize,
+}
+
+impl<'a> Rows<'a> {
+    fn new(text: &'a str, delimiter: u8) -> Self {
+        let text = text.as_bytes();
+        let parser = ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text);
+        Self { text, delimiter, parser, record: ByteRecord::new(), line: 0 }
+    }
+
+    fn advance(&mut self) -> bool {
+        // The parser's position is before the line ends that it has yet to skip, and it does not count a lone CR.
+        let position = self.parser.position();
+        let ends = self.text[position.byte() as usize..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
+        self.line = (position.line() as usize + ends.filter(|&&byte| byte == b'\n').count()).max(self.line + 1);
+        // Reading from memory with rows of any length cannot fail.
+        let has_record = self.parser.read_byte_record(&mut self.record).unwrap_or(false);
+        if self.delimiter == b' ' {
+            self.record = self.record.iter().filter(|cell| !cell.is_empty()).collect();
+        }
+        has_record
+    }
+
+    /// Whether a quoted cell has a line that is as long as a whole row, which is what a stray quote leaves.
+    fn swallows_rows(&self) -> bool {
+        let is_row = |line: &[u8]| 1 + line.iter().filter(|&&byte| byte == self.delimiter).count() == self.record.len();
+        let has_row = |cell: &[u8]| cell.split(|&byte| byte == b'\n').skip(1).any(is_row);
+        self.parser.position().line() as usize > self.line
+            && self.record.as_slice().contains(&b'\n')
+            && self.record.iter().any(has_row)
+    }
+}

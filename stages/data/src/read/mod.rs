@@ -1,0 +1,145 @@
+//! From files to columns of cells that have no type yet.
+//!
+//! A file's format is told from its bytes and never from its name, which is not part of any key.
+
+mod arff;
+mod cells;
+pub mod date;
+pub mod delimited;
+mod excel;
+pub mod number;
+mod parquet;
+mod records;
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use encoding_rs::Encoding;
+
+pub use self::cells::Cells;
+use crate::load::Load;
+use crate::words;
+
+const MAX_UNPACKED_BYTES: u64 = 4 << 30;
+const MAX_COLUMNS: usize = 100_000;
+
+/// The cells of one or more files.
+pub struct Reader<'a> {
+    settings: &'a Load,
+    /// Columns whose cells must stay as they are written, even if they are numbers.
+    verbatim: Vec<&'a str>,
+    /// Whether to stop after the header.
+    names_only: bool,
+    pub columns: Vec<Cells>,
+    pub places: Places,
+    pub notes: Vec<String>,
+}
+
+/// Where each row is in the user's files.
+#[derive(Default)]
+pub struct Places {
+    /// Each file's name, its first row, and its word for a row.
+    files: Vec<(String, usize, &'static str)>,
+    lines: Vec<u32>,
+}
+
+impl Places {
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// `line 12 of patients.csv`
+    pub fn of(&self, row: usize) -> String {
+        let (name, _, unit) = &self.files[self.files.partition_point(|file| file.1 <= row) - 1];
+        format!("{unit} {} of {name}", self.lines[row])
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(settings: &'a Load, verbatim: Vec<&'a str>, names_only: bool) -> Self {
+        Self { settings, verbatim, names_only, columns: Vec::new(), places: Places::default(), notes: Vec::new() }
+    }
+
+    /// Adds a file's rows below those read so far. Columns are matched by name.
+    pub fn add_file(&mut self, name: &str, bytes: Bytes) -> Result<()> {
+        self.places.files.push((name.to_owned(), self.places.rows(), "line"));
+        self.add(bytes).with_context(|| format!("cannot read {name}"))?;
+        self.columns.sort_by_key(|column| column.place);
+        Ok(())
+    }
+
+    fn add(&mut self, mut bytes: Bytes) -> Result<()> {
+        if bytes.starts_with(b"\x1f\x8b") {
+            let mut unpacked = Vec::new();
+            let mut decoder = flate2::bufread::MultiGzDecoder::new(&*bytes).take(MAX_UNPACKED_BYTES + 1);
+            decoder.read_to_end(&mut unpacked).context("its gzip data is damaged")?;
+            ensure!(unpacked.len() as u64 <= MAX_UNPACKED_BYTES, "it unpacks to over 4 GiB: unpack it yourself");
+            bytes = unpacked.into();
+        }
+        if bytes.starts_with(b"PAR1") && bytes.get(4).is_some_and(u8::is_ascii_control) {
+            return parquet::read(self, bytes);
+        } else if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+            return excel::read(self, &bytes);
+        }
+        let label = &self.settings.encoding;
+        let encoding = Encoding::for_label(label.as_bytes()).with_context(|| format!("unknown encoding `{label}`"))?;
+        let (text, encoding, is_malformed) = encoding.decode(&bytes);
+        let fault = if is_malformed { text.find('\u{fffd}') } else { text.find('\0') };
+        if let Some(fault) = fault {
+            let line = 1 + text[..fault].matches('\n').count();
+            let likely = if text.contains('\0') { "utf-16le" } else { "windows-1252" };
+            anyhow::bail!(
+                "line {line} is not {} text: save the file as UTF-8, or name its encoding, such as `encoding: {likely}`",
+                encoding.name()
+            );
+        }
+        if arff::is_arff(&text) { arff::read(self, &text) } else { delimited::read(self, &text) }
+    }
+
+    /// Puts the columns in the order of a file that has these names. An empty name is a column without one.
+    pub fn begin(&mut self, names: &[String], unit: &'static str) -> Result<()> {
+        ensure!(names.len() <= MAX_COLUMNS, "it has {} columns, and the limit is {MAX_COLUMNS}", names.len());
+        if let Some(file) = self.places.files.last_mut() {
+            file.2 = unit;
+        }
+        let is_first = self.columns.is_empty();
+        let mut known: HashMap<String, Cells> = self.columns.drain(..).map(|it| (it.name.clone(), it)).collect();
+        let mut seen = HashMap::new();
+        for (place, written) in names.iter().enumerate() {
+            let name = if written.is_empty() { numbered(place) } else { written.clone() };
+            if let Some(first) = seen.insert(name.clone(), place) {
+                anyhow::bail!(
+                    "columns {} and {} have the same name: rename one, or give all names in `columns`, with \
+                     `header: true` if the file has a header and without it if not",
+                    first + 1,
+                    place + 1
+                );
+            }
+            let column = known.remove(&name).or_else(|| {
+                let is_verbatim = self.verbatim.contains(&name.as_str());
+                let mut new = Cells::new(name.clone(), place, is_verbatim, self.settings.decimal);
+                new.is_unnamed = written.is_empty();
+                (is_first || new.is_unnamed).then_some(new)
+            });
+            let mut column = column.ok_or_else(|| anyhow!("its column {} is not in the first file", place + 1))?;
+            column.pad_to(self.places.rows());
+            self.columns.push(column);
+        }
+        let mut absent: Vec<_> = known.into_values().filter(|column| !column.is_unnamed).map(|it| it.name).collect();
+        absent.sort();
+        ensure!(absent.is_empty(), "it lacks {}, which the first file has", words::names(absent));
+        Ok(())
+    }
+
+    /// Records the line of a row whose cells have been added.
+    pub fn end_row(&mut self, line: usize) {
+        self.places.lines.push(line as u32);
+    }
+}
+
+/// The name of a column that the file does not name.
+fn numbered(place: usize) -> String {
+    format!("column_{}", place + 1)
+}
