@@ -10,7 +10,7 @@ use super::kernel::{Kernel, Points};
 use super::working_set::{SIZE, WorkingSet};
 
 /// A round ends once it has cut the gap by this factor: beyond that, other rows have more to give.
-const ROUND_GAIN: f64 = 0.1;
+const ROUND_GAIN: f64 = 0.05;
 
 /// One row's part in the problem. Its coefficient has the sign of its class.
 #[derive(Clone, Copy, Default)]

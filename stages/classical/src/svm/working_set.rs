@@ -7,7 +7,7 @@ use super::kernel::{Kernel, LANES, Points};
 use crate::sums::vectorised;
 
 /// The most rows. Their kernel matrix fits the second-level cache.
-pub const SIZE: usize = 256;
+pub const SIZE: usize = 512;
 /// A round stops here at the latest, so that rows outside it get their turn.
 const MOST_STEPS: usize = 20 * SIZE;
 /// Stands in for the curvature between two equal points.
