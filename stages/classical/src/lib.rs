@@ -4,6 +4,7 @@ mod additive;
 mod by_class;
 pub mod class_weight;
 mod inputs;
+mod knn;
 mod logistic_regression;
 mod naive_bayes;
 mod nearest_centroid;
@@ -16,6 +17,7 @@ use foldwise_api::{Kind, sums};
 pub const KINDS: &[Kind] = &[
     Kind::of::<logistic_regression::LogisticRegression>(),
     Kind::of::<svm::Svm>(),
+    Kind::of::<knn::Knn>(),
     Kind::of::<nearest_centroid::NearestCentroid>(),
     Kind::of::<naive_bayes::GaussianNb>(),
     Kind::of::<naive_bayes::BernoulliNb>(),

@@ -65,7 +65,7 @@ fn logistic_regression_reaches_the_optimum_on_scaled_and_unscaled_columns() {
 
 #[test]
 fn models_with_a_closed_form_agree_to_the_recorded_digits() {
-    for kind in ["gaussian-nb", "bernoulli-nb", "multinomial-nb", "complement-nb", "nearest-centroid"] {
+    for kind in ["gaussian-nb", "bernoulli-nb", "multinomial-nb", "complement-nb", "nearest-centroid", "knn"] {
         assert_matches(kind, Output::Probabilities, 1e-7);
     }
 }

@@ -6,6 +6,27 @@ use serde_json::json;
 use crate::support::{fit, frame, largest_difference, noise, training};
 
 #[test]
+fn of_equally_near_rows_the_earlier_votes() {
+    let data = training(frame([vec![1.0, -1.0, 1.0]]), vec![1, 0, 0]);
+    let (_, model) = fit("knn", &json!({"neighbours": 1}), &data).unwrap();
+    assert_eq!(model.predict(&frame([vec![0.0]])).unwrap().values, [0.0, 1.0]);
+}
+
+#[test]
+fn weighting_by_distance_lets_only_exact_copies_vote() {
+    let data = training(frame([vec![1.0, 1.0, 1.0, 1.001]]), vec![1, 0, 1, 0]);
+    let (_, model) = fit("knn", &json!({"neighbours": 4, "weights": "distance"}), &data).unwrap();
+    assert_eq!(model.predict(&frame([vec![1.0]])).unwrap().values, [1.0 / 3.0, 2.0 / 3.0]);
+}
+
+#[test]
+fn more_neighbours_than_rows_means_all_rows_and_a_note() {
+    let (artifact, model) = fit("knn", &json!({}), &noise(4, 1, 3)).unwrap();
+    assert_eq!(artifact.notes, ["`neighbours` is 5, so all 4 training rows vote"]);
+    assert_eq!(model.predict(&frame([vec![0.0]])).unwrap().values, [0.5, 0.25, 0.25]);
+}
+
+#[test]
 fn a_negative_count_is_refused_by_column() {
     let data = training(frame([vec![1.0, 2.0], vec![5.0, -0.5]]), vec![0, 1]);
     for kind in ["multinomial-nb", "complement-nb"] {
@@ -30,7 +51,7 @@ fn a_column_that_never_varies_changes_nothing() {
 fn models_that_give_rows_away_are_marked() {
     let holds_rows = |artifact: Artifact| artifact.tables.iter().any(|(_, table)| table.holds_rows());
     let marked = |kind, rows| holds_rows(fit(kind, &json!({}), &noise(rows, 2, 2)).unwrap().0);
-    assert!(marked("svm", 30));
+    assert!(marked("knn", 30) && marked("svm", 30));
     for kind in ["nearest-centroid", "gaussian-nb", "bernoulli-nb", "multinomial-nb", "complement-nb"] {
         // Of three rows, one is a class by itself.
         assert!(!marked(kind, 30) && marked(kind, 3), "{kind}");
