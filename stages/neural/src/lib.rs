@@ -1,14 +1,24 @@
 //! Feature gates and neural networks for foldwise.
+//!
+//! [`networks`] are written once against [`backend::Backend`], [`training`] has the one loop that fits them on any
+//! device, and the kinds of stage only turn settings into a [`training::Recipe`].
+
+pub mod backend;
+mod fitted;
+mod kinds;
+pub mod networks;
+pub mod training;
 
 use foldwise_api::Kind;
 
 /// The kinds of stage that this crate provides.
-pub const KINDS: &[Kind] = &[];
+pub const KINDS: &[Kind] =
+    &[Kind::of::<kinds::GateTrain>(), Kind::of::<kinds::TransformerTrain>(), Kind::of::<kinds::MlpTrain>()];
 
-/// Whether the `torch` backend is built in.
+/// Whether this build has the `torch` backend, which `Device::Cuda` and `Device::TorchCpu` need.
 pub const HAS_TORCH: bool = false;
 
-/// How many GPUs are visible.
+/// How many GPUs this process can use.
 pub fn cuda_devices() -> usize {
     0
 }

@@ -1,0 +1,227 @@
+//! Vectors that hold one value of several rows, and the way from a plain function to this processor's instructions.
+//!
+//! Everything that a kernel calls with a vector must be inlined into it, since only the kernel is compiled with the
+//! processor's features. So kernels use no closures.
+
+use std::ops::{Add, AddAssign, Deref, DerefMut, Div, Mul, Sub};
+
+use pulp::Simd;
+use pulp::bytemuck::{self, Pod, Zeroable};
+
+/// The most lanes that any processor has.
+pub const MAX_LANES: usize = 16;
+
+/// Defines a function that takes a `pulp::Arch` in place of `simd`, and runs its body compiled for that processor.
+macro_rules! kernel {
+    ($(#[$meta:meta])* $visibility:vis fn $name:ident<$S:ident>($simd:ident $(, $argument:ident: $type:ty)* $(,)?)
+     $(-> $output:ty)? $body:block) => {
+        $(#[$meta])*
+        $visibility fn $name(arch: pulp::Arch $(, $argument: $type)*) $(-> $output)? {
+            struct Call<T>(T);
+            impl pulp::WithSimd for Call<($($type,)*)> {
+                type Output = kernel!(@output $($output)?);
+                #[inline(always)]
+                fn with_simd<$S: pulp::Simd>(self, simd: $S) -> Self::Output {
+                    // As arguments, slices are known not to overlap.
+                    #[inline(always)]
+                    fn body<$S: pulp::Simd>($simd: $S $(, $argument: $type)*) $(-> $output)? $body
+                    let ($($argument,)*) = self.0;
+                    body(simd $(, $argument)*)
+                }
+            }
+            arch.dispatch(Call(($($argument,)*)))
+        }
+    };
+    (@output) => { () };
+    (@output $output:ty) => { $output };
+}
+pub(super) use kernel;
+
+kernel! {
+    pub fn lane_count<S>(_simd) -> usize {
+        S::F32_LANES
+    }
+}
+
+kernel! {
+    pub fn add_into<S>(_simd, sums: &mut [f32], values: &[f32]) {
+        for (sum, value) in sums.iter_mut().zip(values) {
+            *sum += value;
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Aligned([f32; MAX_LANES]);
+
+// SAFETY: it is floats alone, and as large as its alignment, so it has no padding.
+unsafe impl Zeroable for Aligned {}
+unsafe impl Pod for Aligned {}
+
+/// Floats that are aligned for any vector, in a multiple of [`MAX_LANES`].
+#[derive(Default)]
+pub struct Buffer(Vec<Aligned>);
+
+impl Buffer {
+    pub fn zeros(floats: usize) -> Self {
+        Self(vec![Aligned::zeroed(); floats.div_ceil(MAX_LANES)])
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// A vector with arithmetic operators. `S` has no size: it is the proof that the processor has the instructions.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Lanes<S: Simd>(pub S::f32s, pub S);
+
+#[inline(always)]
+pub fn vectors<S: Simd>(_: S, floats: &[f32]) -> &[Lanes<S>] {
+    const { assert!(size_of::<S>() == 0 && align_of::<S>() == 1) };
+    let raw: &[S::f32s] = bytemuck::cast_slice(floats);
+    // SAFETY: `Lanes<S>` is laid out as `S::f32s`, and the caller holds an `S`.
+    unsafe { std::slice::from_raw_parts(raw.as_ptr().cast(), raw.len()) }
+}
+
+#[inline(always)]
+pub fn vectors_mut<S: Simd>(_: S, floats: &mut [f32]) -> &mut [Lanes<S>] {
+    const { assert!(size_of::<S>() == 0 && align_of::<S>() == 1) };
+    let raw: &mut [S::f32s] = bytemuck::cast_slice_mut(floats);
+    // SAFETY: as in `vectors`.
+    unsafe { std::slice::from_raw_parts_mut(raw.as_mut_ptr().cast(), raw.len()) }
+}
+
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f32) -> Lanes<S> {
+    Lanes(simd.splat_f32s(value), simd)
+}
+
+macro_rules! operator {
+    ($($trait:ident $method:ident $instruction:ident),*) => {$(
+        impl<S: Simd> $trait for Lanes<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.1.$instruction(self.0, other.0), self.1)
+            }
+        }
+    )*};
+}
+operator!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
+
+impl<S: Simd> AddAssign for Lanes<S> {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl<S: Simd> Lanes<S> {
+    /// `self * factor + addend`.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        Self(self.1.mul_add_e_f32s(self.0, factor.0, addend.0), self.1)
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        Self(self.1.max_f32s(self.0, other.0), self.1)
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self(self.1.sqrt_f32s(self.0), self.1)
+    }
+
+    /// Zero in the lanes where `mask` is false.
+    #[inline(always)]
+    pub fn only_where(self, mask: S::m32s) -> Self {
+        Self(self.1.select_f32s(mask, self.0, self.1.splat_f32s(0.0)), self.1)
+    }
+
+    #[inline(always)]
+    pub fn is_positive(self) -> S::m32s {
+        self.1.greater_than_f32s(self.0, self.1.splat_f32s(0.0))
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f32 {
+        self.1.reduce_sum_f32s(self.0)
+    }
+
+    /// Adds the lanes to the first floats of `sums`, as far as it goes.
+    #[inline(always)]
+    pub fn add_to(self, sums: &mut [f32]) {
+        let simd = self.1;
+        match sums.get_mut(..S::F32_LANES) {
+            Some(sums) => {
+                let sum = simd.add_f32s(bytemuck::pod_read_unaligned(bytemuck::cast_slice(sums)), self.0);
+                sums.copy_from_slice(bytemuck::cast_slice(std::slice::from_ref(&sum)));
+            }
+            None => simd.partial_store_f32s(sums, simd.add_f32s(simd.partial_load_f32s(sums), self.0)),
+        }
+    }
+
+    /// Two to the power of a value that is at most about 0, to 3e-7. It stops at 2⁻⁴⁰, which keeps products of it
+    /// clear of subnormal numbers: some processors take a hundred times longer over those.
+    #[inline(always)]
+    pub fn exp2(self) -> Self {
+        // Adding this leaves the nearest integer in the low bits.
+        const ROUNDER: f32 = 12_582_912.0;
+        const SERIES: [f32; 5] = [9.675_541e-3, 5.550_713_3e-2, 0.240_221_2, 0.693_146_94, 1.000_000_1];
+        let simd = self.1;
+        let power = splat(simd, -40.0).max(self);
+        let rounded = power + splat(simd, ROUNDER);
+        let fraction = power - (rounded - splat(simd, ROUNDER));
+        let mut result = splat(simd, 1.327_647_2e-3);
+        for coefficient in SERIES {
+            result = result.mul_add(fraction, splat(simd, coefficient));
+        }
+        let exponent = simd.add_u32s(simd.transmute_u32s_f32s(rounded.0), simd.splat_u32s(127));
+        result * Self(simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(exponent, simd.splat_u32s(23))), simd)
+    }
+
+    /// The lanes of one half of `self` and of `other`, taken in turn. The compiler makes this a single shuffle.
+    #[inline(always)]
+    fn interleave(self, other: Self, half: usize) -> Self {
+        let (pair, mut result) = ([self.0, other.0], [self.0]);
+        let (from, to): (&[f32], &mut [f32]) = (bytemuck::cast_slice(&pair), bytemuck::cast_slice_mut(&mut result));
+        for lane in 0..S::F32_LANES {
+            to[lane] = from[lane % 2 * S::F32_LANES + half * S::F32_LANES / 2 + lane / 2];
+        }
+        Self(result[0], self.1)
+    }
+}
+
+/// The transpose of the square that the first `S::F32_LANES` vectors make. Entries beyond that many mean nothing.
+#[inline(always)]
+pub fn transposed<S: Simd>(square: &[Lanes<S>]) -> [Lanes<S>; MAX_LANES] {
+    #[inline(always)]
+    fn shuffled<S: Simd>(from: [Lanes<S>; MAX_LANES], round: u32) -> [Lanes<S>; MAX_LANES] {
+        let mut to = from;
+        if round < S::F32_LANES.ilog2() {
+            for pair in 0..S::F32_LANES / 2 {
+                to[2 * pair] = from[pair].interleave(from[pair + S::F32_LANES / 2], 0);
+                to[2 * pair + 1] = from[pair].interleave(from[pair + S::F32_LANES / 2], 1);
+            }
+        }
+        to
+    }
+    let mut start = [square[0]; MAX_LANES];
+    start[..S::F32_LANES].copy_from_slice(&square[..S::F32_LANES]);
+    shuffled(shuffled(shuffled(shuffled(start, 0), 1), 2), 3)
+}

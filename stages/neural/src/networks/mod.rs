@@ -1,0 +1,39 @@
+//! The networks. A new one is a file here, a variant of [`Architecture`], and a kind that trains it.
+
+mod mlp;
+mod transformer;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+pub use self::mlp::Mlp;
+pub use self::transformer::{Slopes, Transformer};
+use crate::backend::{Blueprint, Model};
+
+/// With its gradient, its two moments and its best copy, a network of this size takes about 6 GB.
+const MAX_WEIGHTS: usize = 1 << 28;
+
+/// The settings that give a network its shape. A fitted model stores them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Architecture {
+    Transformer(Transformer),
+    Mlp(Mlp),
+}
+
+impl Architecture {
+    pub fn build(&self, mut blueprint: Blueprint, dropout: f32) -> Result<Model> {
+        let network = match self {
+            Self::Transformer(shape) => shape.build(&mut blueprint, dropout)?,
+            Self::Mlp(shape) => shape.build(&mut blueprint, dropout),
+        };
+        let weights: usize = blueprint.matrices.iter().map(|matrix| matrix.size()).sum();
+        ensure!(
+            weights <= MAX_WEIGHTS,
+            "with {} inputs the network would have {weights} weights, and the limit is {MAX_WEIGHTS}: make it narrower, \
+             or drop columns that have many levels",
+            blueprint.inputs()
+        );
+        Ok(Model { blueprint, network })
+    }
+}

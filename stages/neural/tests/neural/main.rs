@@ -1,0 +1,10 @@
+//! The networks, from single operations up to whole stages.
+
+mod dropout;
+mod gradients;
+mod loss;
+mod operations;
+mod pytorch;
+mod stages;
+mod support;
+mod training;

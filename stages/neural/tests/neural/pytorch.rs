@@ -1,0 +1,57 @@
+//! Against fixtures/pytorch.json, which `torch.nn`'s own layers computed in f64.
+
+use foldwise_neural::backend::Blueprint;
+use foldwise_neural::networks::Architecture;
+use serde::Deserialize;
+
+use crate::support::{TEMPERATURE, assert_close, on_every_backend, one_step, patterned};
+
+const ROWS: usize = 185;
+const BATCH: usize = 19;
+
+#[derive(Deserialize)]
+struct Case {
+    architecture: Architecture,
+    widths: Vec<usize>,
+    gated: bool,
+    gamma: f64,
+    logits: Vec<f32>,
+    losses: Vec<f64>,
+    gradients: Vec<f32>,
+    parameters: Vec<f32>,
+}
+
+/// The values that the fixture keeps of each matrix.
+fn sample(blueprint: &Blueprint, values: Vec<f32>) -> Vec<f32> {
+    let mut rest = values.as_slice();
+    let matrices = blueprint.learned_matrices().map(|(it, _)| rest.split_off(..blueprint[it].size()).unwrap());
+    matrices.flat_map(|matrix| matrix.iter().step_by((matrix.len() / 12) | 1).copied()).collect()
+}
+
+#[test]
+fn logits_gradients_and_ten_steps_match_pytorch() {
+    let cases: Vec<Case> = serde_json::from_str(include_str!("../fixtures/pytorch.json")).unwrap();
+    for case in cases {
+        let model = case.architecture.build(Blueprint::new(case.widths, 3, case.gated), 0.0).unwrap();
+        let member = patterned(model, ROWS, case.gamma);
+        let blueprint = &member.model.blueprint;
+        for (backend, mut stack) in on_every_backend(&member) {
+            let what = |part: &str| format!("{part} of {:?} on {backend}", case.architecture);
+            let logits = stack.validation_logits(TEMPERATURE).unwrap().remove(0);
+            assert_close(&logits[..BATCH * 3], &case.logits, 2e-5, &what("logits"));
+            let mut losses = Vec::new();
+            for (step, start) in (0..ROWS).step_by(BATCH).enumerate() {
+                let batch = one_step(&member, start..ROWS.min(start + BATCH), step + 1);
+                losses.extend(stack.train(&[batch], TEMPERATURE).unwrap());
+                if step == 0 {
+                    let gradients = sample(blueprint, stack.gradients().unwrap().remove(0));
+                    assert_close(&gradients, &case.gradients, 2e-5, &what("gradients"));
+                }
+            }
+            assert_close(&losses, &case.losses, 2e-5, &what("losses"));
+            // The ten steps move a weight by up to 0.01, and its decay by up to 0.001.
+            let parameters = sample(blueprint, stack.parameters().unwrap().remove(0));
+            assert_close(&parameters, &case.parameters, 2e-5, &what("parameters"));
+        }
+    }
+}
