@@ -8,7 +8,8 @@ use foldwise_api::{Artifact, ExplainedFold, Table};
 
 use super::Method;
 use super::tables::repeated;
-use crate::paired::{NOISE, Spread};
+use crate::paired::Spread;
+use crate::statistics::mid_ranks;
 
 /// One model's importance by one method, in the order of the model's columns.
 struct Importance {
@@ -103,10 +104,7 @@ fn spearman(left: &[f64], right: &[f64]) -> f64 {
         return f64::NAN;
     }
     let [left, right] = [left, right].map(|values| {
-        let mut sorted = values.to_vec();
-        sorted.sort_unstable_by(f64::total_cmp);
-        let below = |limit: f64| sorted.partition_point(|&other| other < limit) as f64;
-        let ranks: Vec<f64> = values.iter().map(|value| below(value - NOISE) + below(value + NOISE)).collect();
+        let ranks = mid_ranks(values);
         let centre = mean(&ranks);
         ranks.iter().map(|rank| rank - centre).collect::<Vec<f64>>()
     });

@@ -5,12 +5,13 @@
 //! model sees once, therefore serves every row of the fold; only the indicators and the weights differ.
 
 use anyhow::{Context, Result};
-use foldwise_api::sums::dot;
+use foldwise_api::sums::{add_scaled, dot};
 use foldwise_api::{Feature, FittedFold, Frame, MISSING, Task, Values, cholesky};
 use rand::RngExt;
 
 use super::hybrids::Hybrids;
 use super::{Explanation, sample};
+use crate::statistics::quantile;
 
 const RIDGE_PENALTY: f64 = 1.0;
 /// The kernel's width is this times the square root of the number of columns.
@@ -61,11 +62,7 @@ fn bin(explained: &Feature, donors: &Feature) -> Vec<u32> {
     if let Values::Numeric(values) = &donors.values {
         let mut sorted: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
         sorted.sort_unstable_by(f64::total_cmp);
-        for quarter in (1..4).filter(|_| !sorted.is_empty()) {
-            let place = (sorted.len() - 1) as f64 * f64::from(quarter) / 4.0;
-            let (below, above) = (sorted[place as usize], sorted[place.ceil() as usize]);
-            edges.push(below + (above - below) * place.fract());
-        }
+        edges.extend([0.25, 0.5, 0.75].map(|share| quantile(&sorted, share)));
     }
     // Equal edges leave empty bins between them, which nothing is ever drawn from.
     let quartile =
@@ -96,7 +93,7 @@ impl Surrogate {
     fn new(mut inputs: Vec<Vec<f64>>) -> Self {
         let columns = inputs.len();
         let mut matches = vec![0.0; inputs[0].len()];
-        inputs.iter().for_each(|input| foldwise_api::sums::add_scaled(&mut matches, 1.0, input));
+        inputs.iter().for_each(|input| add_scaled(&mut matches, 1.0, input));
         // The weight is exp(-distance² / (2 width²)), and the squared distance is the number of columns that differ.
         let squared_width = KERNEL_WIDTH * KERNEL_WIDTH * columns as f64;
         let root = |same: usize| (-((columns - same) as f64) / (4.0 * squared_width)).exp();
@@ -131,6 +128,6 @@ impl Surrogate {
 fn centre(values: &mut [f64], roots: &[f64]) -> f64 {
     values.iter_mut().zip(roots).for_each(|(value, root)| *value *= root);
     let mean = dot(values, roots) / dot(roots, roots);
-    foldwise_api::sums::add_scaled(values, -mean, roots);
+    add_scaled(values, -mean, roots);
     mean
 }

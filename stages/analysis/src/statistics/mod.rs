@@ -12,7 +12,7 @@ use statrs::distribution::{ChiSquared, ContinuousCDF, Normal};
 pub use delong::Area;
 pub use hosmer_lemeshow::{HosmerLemeshow, hosmer_lemeshow};
 pub use mcnemar::{Hits, McNemar, mcnemar};
-pub use ranks::{MeanRanks, Wilcoxon, range_quantile, wilcoxon};
+pub use ranks::{MeanRanks, Wilcoxon, mid_ranks, range_quantile, wilcoxon};
 pub use sorted::{Groups, Scored, sort_by_probability};
 
 /// The multiple of a normal standard error that gives a 95% interval.
@@ -28,6 +28,13 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
         adjusted[test] = largest;
     }
     adjusted
+}
+
+/// The value below which `share` of some ascending values lie, interpolated as NumPy does. NaN without values.
+pub fn quantile(sorted: &[f64], share: f64) -> f64 {
+    let place = sorted.len().saturating_sub(1) as f64 * share;
+    let at = |place: f64| sorted.get(place as usize).copied().unwrap_or(f64::NAN);
+    at(place) + (at(place.ceil()) - at(place)) * place.fract()
 }
 
 /// Wilson's 95% interval of a share of so many rows. NaN without rows.

@@ -7,7 +7,7 @@ use super::{chi_squared_p, normal_cdf};
 use crate::paired::NOISE;
 
 /// From 1 for the smallest value. Tied values share the mean of their ranks.
-fn mid_ranks(values: &[f64]) -> Vec<f64> {
+pub fn mid_ranks(values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..values.len()).collect();
     order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
     let (mut ranks, mut below) = (vec![0.0; values.len()], 0);
