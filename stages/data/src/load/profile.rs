@@ -59,7 +59,7 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
     all.retain(|cells| !cells.is_unnamed || cells.texts != [""] || cells.text_counts() != [places.rows()]);
     let labels = all.iter().find(|cells| cells.name == settings.target_name()).context("the target is empty")?;
     let target = Target::of(labels, &places, settings, &mut notes)?;
-    let is_shown = |mark: &Decimal| all.iter().any(|cells| cells.decimal == Some(*mark));
+    let is_shown = |mark: &Decimal| all.iter().any(|cells| cells.decimal == Some(*mark) && cells.looks_numeric(*mark));
     let decimals = [Decimal::Point, Decimal::Comma].into_iter().filter(is_shown).collect();
     let typing = Typing { settings, places: &places, rows: &target.rows, decimals };
 
@@ -102,6 +102,8 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
         }
     }
 
+    add_indicators(settings, &mut columns, &mut features)?;
+
     let ignored = columns.iter().filter(|it| !group_columns.contains(&it.name)).filter_map(|it| match it.role {
         Role::Ignored(reason) if reason != "dropped" => Some(format!("`{}` ({reason})", it.name)),
         _ => None,
@@ -129,4 +131,20 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
         notes,
     };
     Ok((Dataset { rows, classes: target.classes, source_rows: target.rows, groups }, profile))
+}
+
+/// Adds the features that `missing_indicators` asks for. Each looks at its own row only, so nothing is fitted.
+fn add_indicators(settings: &Load, columns: &mut Vec<ColumnProfile>, features: &mut Vec<Feature>) -> Result<()> {
+    for source in settings.missing_indicators.iter() {
+        let name = format!("{source} missing");
+        ensure!(columns.iter().all(|it| it.name != name), "`missing_indicators` would make a second `{name}`");
+        let codes = match features.iter().find(|feature| feature.name == *source).map(|feature| &feature.values) {
+            Some(Values::Numeric(values)) => values.iter().map(|value| value.is_nan().into()).collect(),
+            Some(Values::Categorical { codes, .. }) => codes.iter().map(|&code| (code == MISSING).into()).collect(),
+            _ => anyhow::bail!("`missing_indicators` names `{source}`, which is no feature"),
+        };
+        features.push(Feature::categorical(&name, vec!["no".into(), "yes".into()], codes));
+        columns.push(ColumnProfile { name, is_numeric: false, role: Role::Feature, missing: 0, levels: Some(2) });
+    }
+    Ok(())
 }

@@ -48,6 +48,9 @@ pub struct Load {
     pub missing: OneOrMany<String>,
     /// More such texts, for single columns: `{ glucose: 0, job: unknown }`.
     pub missing_in: BTreeMap<String, OneOrMany<String>>,
+    /// Features whose being missing is itself informative, such as a test that was not ordered. Each gets a categorical
+    /// feature, `NAME missing`, that is `yes` or `no`.
+    pub missing_indicators: OneOrMany<String>,
     /// The valid values of numeric columns: `{ age: { min: 0, max: 120 } }`. Others become missing, and are counted.
     pub ranges: BTreeMap<String, Range>,
     /// The names of all columns, for a text file or sheet without a header.
@@ -113,6 +116,7 @@ impl Default for Load {
                 ["?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"].map(String::from).into(),
             ),
             missing_in: BTreeMap::new(),
+            missing_indicators: OneOrMany::default(),
             ranges: BTreeMap::new(),
             columns: Vec::new(),
             header: None,
@@ -191,6 +195,7 @@ impl Load {
             ("drop", Vec::from_iter(self.drop.iter())),
             ("types", self.types.keys().collect()),
             ("missing_in", self.missing_in.keys().collect()),
+            ("missing_indicators", self.missing_indicators.iter().collect()),
             ("ranges", self.ranges.keys().collect()),
         ];
         let named = keyed.iter().flat_map(|(setting, names)| names.iter().map(|name| (*setting, name.as_str())));

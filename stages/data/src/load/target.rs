@@ -26,8 +26,10 @@ pub struct Target {
 }
 
 pub fn whole_match(pattern: &str) -> Option<Regex> {
+    // Nothing can come before a repetition, so `+` and `?` are labels.
+    let pattern = if pattern.starts_with(['+', '?']) { regex::escape(pattern) } else { pattern.to_owned() };
     // Alone first, or `a)(b` would pass.
-    Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).ok()
+    Regex::new(&pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).ok()
 }
 
 impl Target {

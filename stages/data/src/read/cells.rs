@@ -81,6 +81,12 @@ impl Cells {
         self
     }
 
+    /// Whether most of the first distinct texts are numbers.
+    pub fn looks_numeric(&self, decimal: Decimal) -> bool {
+        let texts = self.texts.iter().filter(|text| !text.is_empty()).take(TEXTS_BEFORE_NUMBERS);
+        texts.clone().filter(|text| number::written(text, decimal).is_some()).count() * 2 >= texts.count()
+    }
+
     /// How many rows have each text.
     pub fn text_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.texts.len()];

@@ -1,0 +1,10 @@
+//! The data stages, driven through the stage API.
+
+mod columns;
+mod download;
+mod formats;
+mod smote;
+mod split;
+mod support;
+mod target;
+mod transforms;
