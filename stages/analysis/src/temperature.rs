@@ -16,7 +16,7 @@ use crate::newton::{Expansion, minimise};
 const SHARPNESS: RangeInclusive<f64> = 0.01..=100.0;
 /// The variance of a normal prior on each bias. It keeps the bias of a class with few validation rows finite.
 const BIAS_VARIANCE: f64 = 9.0;
-/// Added to a probability before its logarithm is taken, as in scikit-learn, since forests give exact zeros.
+/// Added to the probabilities of a model that rules classes out, as forests do. It is scikit-learn's value.
 const FLOOR: f64 = 1e-12;
 
 /// Calibrates a model's probabilities: divides its logits by one temperature, fitted on the validation rows.
@@ -26,7 +26,8 @@ const FLOOR: f64 = 1e-12;
 /// weights cause. A bias per class can. If no validation row is misclassified the loss has no minimum: the model is
 /// then made only as confident as that many rows can justify, and a note says so. The `split` above needs `validation`.
 ///
-/// Tables: `temperature` (temperature, loss_before, loss_after) and `biases` (class, bias).
+/// Tables: `temperature` (temperature, loss_before, loss_after, floor) and `biases` (class, bias). `floor` is added to
+/// each probability first, and is 0 unless the model gave some a zero.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TemperatureScale {
@@ -48,7 +49,10 @@ impl Calibrator for TemperatureScale {
     fn fit(&self, model: &dyn Predictor, data: &FitData, _: &Task) -> Result<Artifact> {
         let rows = data.validation.as_ref().filter(|rows| !rows.is_empty());
         let rows = rows.context("there are no validation rows to calibrate on: raise `validation` in the split")?;
-        let logits = logits(model.predict(&rows.frame)?);
+        let probabilities = model.predict(&rows.frame)?;
+        let rules_out = |(row, &label): (&[f64], &u32)| row.contains(&0.0) || row[label as usize] < FLOOR;
+        let floor = if probabilities.rows().zip(rows.labels.iter()).any(rules_out) { FLOOR } else { 0.0 };
+        let logits = logits(probabilities, floor);
         ensure!(logits.iter().all(|logit| logit.is_finite()), "the model's probabilities are not all numbers");
 
         let classes = data.classes.len();
@@ -83,21 +87,22 @@ impl Calibrator for TemperatureScale {
         let fit = Table::new()
             .with("temperature", vec![1.0 / point[0]])
             .with("loss_before", vec![loss_before])
-            .with("loss_after", vec![validation.log_loss(&point)]);
+            .with("loss_after", vec![validation.log_loss(&point)])
+            .with("floor", vec![floor]);
         point.resize(1 + classes, 0.0);
         let biases = Table::new().with_text("class", &data.classes).with("bias", point[1..].to_vec());
         Ok(Artifact::new().with("temperature", fit).with("biases", biases).with_notes(notes))
     }
 
     fn restore(&self, artifact: &Artifact, model: Arc<dyn Predictor>) -> Result<Arc<dyn Predictor>> {
-        let temperature = artifact.table("temperature")?.floats("temperature")?.first().context("no temperature")?;
+        let value = |name| artifact.table("temperature")?.floats(name)?.first().copied().context("the fit is empty");
         let biases = artifact.table("biases")?.floats("bias")?.to_vec();
-        Ok(Arc::new(Calibrated { model, sharpness: 1.0 / temperature, biases }))
+        Ok(Arc::new(Calibrated { model, sharpness: 1.0 / value("temperature")?, floor: value("floor")?, biases }))
     }
 }
 
-fn logits(probabilities: Probabilities) -> Vec<f64> {
-    probabilities.values.into_iter().map(|probability| (probability + FLOOR).ln()).collect()
+fn logits(probabilities: Probabilities, floor: f64) -> Vec<f64> {
+    probabilities.values.into_iter().map(|probability| (probability + floor.max(f64::MIN_POSITIVE)).ln()).collect()
 }
 
 /// `biases` may be empty.
@@ -161,12 +166,13 @@ impl Validation<'_> {
 struct Calibrated {
     model: Arc<dyn Predictor>,
     sharpness: f64,
+    floor: f64,
     biases: Vec<f64>,
 }
 
 impl Predictor for Calibrated {
     fn predict(&self, frame: &Frame) -> Result<Probabilities> {
-        let mut logits = logits(self.model.predict(frame)?);
+        let mut logits = logits(self.model.predict(frame)?, self.floor);
         rescale(&mut logits, self.sharpness, &self.biases);
         Ok(Probabilities::from_logits(self.biases.len(), logits))
     }
@@ -175,13 +181,19 @@ impl Predictor for Calibrated {
         self.model.weights_classes() && self.biases.iter().all(|&bias| bias == 0.0)
     }
 
-    /// Calibration is linear in logits, so their Shapley values carry over. Those of probabilities do not.
+    /// Calibration is linear in logits, so their Shapley values carry over. Those of probabilities do not, and
+    /// nor do any once a floor bends the logits.
     fn shapley_values(&self, frame: &Frame) -> Option<Result<Attributions>> {
         let rescaled = |mut it: Attributions| {
             rescale(&mut it.values, self.sharpness, &[]);
-            rescale(&mut it.baseline, self.sharpness, &self.biases);
+            let biases = match self.biases[..] {
+                // The second class has the log odds, and the first has either their negative or zeros.
+                [first, second] => vec![if it.baseline[0] == 0.0 { 0.0 } else { first - second }, second - first],
+                _ => self.biases.clone(),
+            };
+            rescale(&mut it.baseline, self.sharpness, &biases);
             it.are_logits.then_some(it)
         };
-        self.model.shapley_values(frame)?.map(rescaled).transpose()
+        (self.floor == 0.0).then(|| self.model.shapley_values(frame))??.map(rescaled).transpose()
     }
 }

@@ -1,1 +1,6 @@
+mod evaluate;
 mod explain;
+mod significance;
+mod statistics;
+mod studies;
+mod temperature;
