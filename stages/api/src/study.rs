@@ -88,6 +88,25 @@ pub trait Study {
     fn table(&self, stage: &str, table: &str) -> Result<Option<Table>>;
 }
 
+/// Predictions alone, for scoring and testing them without the engine.
+impl Study for Vec<TestedModel> {
+    fn models(&self) -> Result<Vec<TestedModel>> {
+        Ok(self.clone())
+    }
+
+    fn name(&self) -> &str {
+        ""
+    }
+
+    fn stages(&self) -> &[StageInfo] {
+        &[]
+    }
+
+    fn table(&self, _stage: &str, _table: &str) -> Result<Option<Table>> {
+        Ok(None)
+    }
+}
+
 /// A stage that gathers folds.
 pub trait Summariser: Send + Sync {
     /// A table named `files`, with text columns `path` and `content`, is also written out under `results/`.

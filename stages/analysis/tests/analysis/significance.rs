@@ -72,7 +72,12 @@ fn the_reference_decides_holms_family() {
 #[test]
 fn the_verdict_says_who_leads_and_whether_it_is_noise() {
     let text = |settings| Trial::usual().run(KIND, settings).notes.remove(0);
-    assert_eq!(text(json!({"metrics": "auroc"})), "");
+    assert_eq!(
+        text(json!({"metrics": "auroc"})),
+        "`coarse` has the best mean auroc, 0.954. Its lead over `sharp` is 0.043 (95% interval -0.014 to 0.101), which \
+         could be noise (corrected t-test, p = 0.112 after Holm's correction for 3 comparisons). `coarse` beats `weak` \
+         by more than noise."
+    );
     assert_eq!(text(json!({"metrics": "brier", "reference": "weak", "tests": "mcnemar"})), "");
 }
 

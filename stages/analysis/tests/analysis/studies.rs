@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use foldwise_api::{
-    Artifact, Cell, Classes, Dataset, Feature, Frame, Hasher, Kind, Probabilities, Rows, Stage, StageInfo, Study,
-    Table, Task, TestedFold, TestedModel,
+    Artifact, Cell, Classes, Dataset, Feature, Frame, Hasher, Kind, Probabilities, Rows, Stage, Task, TestedFold,
+    TestedModel,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -110,27 +110,7 @@ pub fn of_two_classes(positive: &[f64]) -> Probabilities {
 
 pub fn summarise(name: &str, settings: Value, models: Vec<TestedModel>) -> Result<Artifact> {
     let (Stage::Summary(stage), _) = (kind(name).build)(&settings)? else { panic!("{name} gathers no folds") };
-    stage.summarise(&Models(models), &Task::default())
-}
-
-struct Models(Vec<TestedModel>);
-
-impl Study for Models {
-    fn models(&self) -> Result<Vec<TestedModel>> {
-        Ok(self.0.clone())
-    }
-
-    fn name(&self) -> &str {
-        ""
-    }
-
-    fn stages(&self) -> &[StageInfo] {
-        &[]
-    }
-
-    fn table(&self, _: &str, _: &str) -> Result<Option<Table>> {
-        Ok(None)
-    }
+    stage.summarise(&models, &Task::default())
 }
 
 /// The rows of a table that have these cells. Numbers match to 1e-6, and those below 1 to that share of themselves.
