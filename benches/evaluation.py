@@ -91,7 +91,7 @@ def compare(first: dict[str, Any], second: dict[str, Any]) -> float:
     return float(corrected[0])
 
 
-def timed[T](work: Callable[[], list[T]], total: int) -> tuple[list[T], float]:
+def timed(work: Callable[[], list[Any]], total: int) -> tuple[list[Any], float]:
     start = time.process_time()
     results = work()
     return results, (time.process_time() - start) * total / len(results)

@@ -70,7 +70,7 @@ fn main() -> Result<()> {
 }
 
 impl Scenario {
-    /// For each number of models: whether the verdict claims a difference, then whether each test does for any pair.
+    /// For each number of models: whether the verdict calls any model beaten, then whether each test does for any pair.
     fn study(&self, seed: u64) -> Result<Vec<Vec<bool>>> {
         let Stage::Model(learner) = stage(self.kind, &self.settings)? else { bail!("`{}` is no model", self.kind) };
         let task = Task::seeded(seed);
@@ -110,7 +110,7 @@ fn claims(artifact: &Artifact) -> Result<Vec<bool>> {
             |row| tests.get(row) == Some(test) && (metrics.get(row) == metric || ["delong", "mcnemar"].contains(&test));
         (0..table.rows()).any(|row| counts(row) && p_holm[row] < 0.05)
     });
-    Ok([&verdict.bools("significant")?[..1], &claims].concat())
+    Ok([&[verdict.indices("beaten")?[0] > 0][..], &claims].concat())
 }
 
 fn stratified(labels: &[u32], folds: u32, random: &mut Random) -> Vec<u32> {

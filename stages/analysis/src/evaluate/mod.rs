@@ -38,7 +38,7 @@ use crate::metrics::classes_of_interest;
 /// - `roc` (model, class, fpr, tpr, low, high)
 /// - `precision_recall` (model, class, recall, precision, low, high)
 /// - `decision` (model, class, threshold, net_benefit, low, high, treat_all)
-/// - `baseline`: as `summary`, for always answering with the training rows' class shares
+/// - `baseline`: as `summary`, for always answering with the classes' shares outside the fold
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Evaluate {
@@ -73,11 +73,6 @@ impl Summariser for Evaluate {
             }
         }
         Ok(stack.0)
-    }
-
-    /// Subgroups come from the table itself, which can change while the predictions do not.
-    fn reads_everything(&self) -> bool {
-        !self.by.is_empty()
     }
 
     fn columns(&self) -> Vec<(&'static str, &str)> {

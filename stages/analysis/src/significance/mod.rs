@@ -28,7 +28,7 @@ use crate::metrics::Metric;
 /// Tables:
 /// - `tests` (test, metric, class, model, reference, estimate, low, high, statistic, p, p_holm, effect, n, note):
 ///   `estimate` is the model's score minus the reference's, with a 95% interval
-/// - `verdict` (metric, leader, rival, estimate, low, high, p_holm, significant, text): one row per metric
+/// - `verdict` (metric, leader, rival, estimate, low, high, p_holm, significant, beaten, text): one row per metric
 /// - `ranks` (metric, model, rank, critical_difference): mean ranks over folds, where 1 is best
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

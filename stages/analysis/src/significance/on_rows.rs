@@ -39,9 +39,12 @@ pub fn findings(contest: &Contest, settings: &SignificanceTest) -> Vec<Finding> 
 
 /// Splits of the same rows can find different copies among different columns.
 fn coarsest_groups(models: &[TestedModel]) -> Groups {
-    let mut coarsest = Groups::new(&models[0].groups);
+    let groups = |model: &TestedModel| {
+        Groups::among(&model.groups, model.folds.iter().flat_map(|fold| &fold.rows).copied().collect())
+    };
+    let mut coarsest = groups(&models[0]);
     for other in models.iter().filter(|other| other.groups != models[0].groups) {
-        coarsest = std::cmp::min_by_key(coarsest, Groups::new(&other.groups), Groups::count);
+        coarsest = std::cmp::min_by_key(coarsest, groups(other), Groups::count);
     }
     coarsest
 }

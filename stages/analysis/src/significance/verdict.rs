@@ -16,6 +16,8 @@ pub struct Verdict<'a> {
     leader: Option<&'a str>,
     /// Over the best model that the leader was compared with.
     lead: Option<Lead<'a>>,
+    /// How many models the leader beats by more than noise.
+    beaten: usize,
     pub text: String,
 }
 
@@ -39,7 +41,13 @@ pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], 
         (0..models.len()).filter_map(|model| Some((model, scores.mean(model)?))).collect();
     order.sort_by(|a, b| (sign * b.1).total_cmp(&(sign * a.1)));
     let Some(&(leader, best)) = order.first() else {
-        return Verdict { metric, leader: None, lead: None, text: format!("No fold has a defined {metric}.") };
+        return Verdict {
+            metric,
+            leader: None,
+            lead: None,
+            beaten: 0,
+            text: format!("No fold has a defined {metric}."),
+        };
     };
 
     let lead_over = |&(rival, _): &(usize, f64)| {
@@ -71,7 +79,8 @@ pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], 
             first + &on_the_rest(name, &leads[1..])
         }
     };
-    Verdict { metric, leader: Some(name), lead: leads.first().copied(), text }
+    let beaten = leads.iter().filter(|lead| lead.is_significant).count();
+    Verdict { metric, leader: Some(name), lead: leads.first().copied(), beaten, text }
 }
 
 impl Lead<'_> {
@@ -123,5 +132,6 @@ pub fn table(verdicts: &[Verdict]) -> Table {
     let numbers = leads().map(|lead| lead.map_or([f64::NAN; 4], |it| [it.estimate, it.low, it.high, it.p_holm]));
     crate::lists::with_floats(table, ["estimate", "low", "high", "p_holm"], numbers)
         .with("significant", leads().map(|lead| lead.is_some_and(|it| it.is_significant)).collect::<Vec<_>>())
+        .with("beaten", verdicts.iter().map(|verdict| verdict.beaten as u32).collect::<Vec<_>>())
         .with_text("text", verdicts.iter().map(|verdict| &verdict.text))
 }

@@ -156,3 +156,14 @@ fn an_unknown_reference_is_an_error_with_a_suggestion() {
     let problem = Problem::error("reference", "`modle1` is not among the evaluated models", "did you mean `model1`?");
     assert_eq!(problems(json!({"reference": "modle1"}), &[10; 2]), [problem]);
 }
+
+#[test]
+fn rows_that_were_never_tested_count_for_nothing() {
+    let mut trial = Trial::usual();
+    trial.groups.iter_mut().for_each(|group| *group /= 2);
+    let mut models = trial.tested();
+    let all_tested = summarise(KIND, json!({}), models.clone()).unwrap();
+    let groups = std::sync::Arc::new([trial.groups, (1000..1050).collect()].concat());
+    models.iter_mut().for_each(|model| model.groups = groups.clone());
+    assert_eq!(summarise(KIND, json!({}), models).unwrap().digest(), all_tested.digest());
+}
