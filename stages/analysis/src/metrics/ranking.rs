@@ -63,9 +63,9 @@ impl Ranking {
 
     /// The area under the precision-recall steps, without interpolation.
     pub fn average_precision(&self) -> Option<f64> {
-        let found = self.cumulative().filter(|(step, ..)| step.positives > 0);
-        let gains =
-            found.map(|(step, hits, misses)| f64::from(step.positives) * (hits as f64 / (hits + misses) as f64));
+        let gains = self
+            .cumulative()
+            .map(|(step, hits, misses)| f64::from(step.positives) * (hits as f64 / (hits + misses) as f64));
         self.has_both_classes().then(|| gains.sum::<f64>() / self.positives as f64)
     }
 }

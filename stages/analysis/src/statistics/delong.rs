@@ -24,7 +24,7 @@ impl Area {
         let mut influence = vec![0.0; groups.count()];
         let mut value = 0.0;
         for rows in repeats {
-            value += add_influence(rows, &mut influence, 1.0 / repeats.len() as f64)? / repeats.len() as f64;
+            value += add_influence(rows, groups, &mut influence, 1.0 / repeats.len() as f64)? / repeats.len() as f64;
         }
         let freedom = if groups.are_single_rows() { f64::INFINITY } else { groups.count() as f64 - 1.0 };
         Some(Self { value: value.min(1.0), influence, freedom })
@@ -38,16 +38,14 @@ impl Area {
 }
 
 /// Returns the area. Arrays of two are indexed by whether a row is positive.
-fn add_influence(rows: &[Scored], influence: &mut [f64], weight: f64) -> Option<f64> {
-    let mut seen = vec![0u8; influence.len()];
+fn add_influence(rows: &[Scored], groups: &Groups, influence: &mut [f64], weight: f64) -> Option<f64> {
     let (mut totals, mut half_wins) = ([0u64; 2], 0u64);
     for tied in ties(rows) {
         let counts = class_counts(tied);
         half_wins += counts[1] * (2 * totals[0] + counts[0]);
         totals = [totals[0] + counts[0], totals[1] + counts[1]];
     }
-    rows.iter().for_each(|row| seen[row.group as usize] |= 1 << u8::from(row.is_positive));
-    let groups = [1, 2].map(|class| seen.iter().filter(|&&classes| classes & class != 0).count() as f64);
+    let groups = if groups.are_single_rows() { totals.map(|rows| rows as f64) } else { groups_by_class(rows, groups) };
     if groups[0] < 2.0 || groups[1] < 2.0 {
         return None;
     }
@@ -68,4 +66,10 @@ fn add_influence(rows: &[Scored], influence: &mut [f64], weight: f64) -> Option<
 fn class_counts(rows: &[Scored]) -> [u64; 2] {
     let positives = rows.iter().filter(|row| row.is_positive).count() as u64;
     [rows.len() as u64 - positives, positives]
+}
+
+fn groups_by_class(rows: &[Scored], groups: &Groups) -> [f64; 2] {
+    let mut seen = vec![[false; 2]; groups.count()];
+    rows.iter().for_each(|row| seen[row.group as usize][usize::from(row.is_positive)] = true);
+    [0, 1].map(|class| seen.iter().filter(|seen| seen[class]).count() as f64)
 }

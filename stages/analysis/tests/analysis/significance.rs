@@ -78,7 +78,11 @@ fn the_verdict_says_who_leads_and_whether_it_is_noise() {
          could be noise (corrected t-test, p = 0.112 after Holm's correction for 3 comparisons). `coarse` beats `weak` \
          by more than noise."
     );
-    assert_eq!(text(json!({"metrics": "brier", "reference": "weak", "tests": "mcnemar"})), "");
+    assert_eq!(
+        text(json!({"metrics": "brier", "reference": "weak", "tests": "mcnemar"})),
+        "`coarse` has the best mean brier, 0.085. Its lead over the reference `weak` is 0.108 (95% interval 0.067 to \
+         0.150), which is more than noise (corrected t-test, p = 0.002 after Holm's correction for 2 comparisons)."
+    );
 }
 
 #[test]
