@@ -9,6 +9,7 @@ mod logistic_regression;
 mod naive_bayes;
 mod nearest_centroid;
 mod svm;
+mod trees;
 
 use foldwise_api::{Kind, sums};
 
@@ -23,6 +24,14 @@ pub const KINDS: &[Kind] = &[
     Kind::of::<naive_bayes::BernoulliNb>(),
     Kind::of::<naive_bayes::MultinomialNb>(),
     Kind::of::<naive_bayes::ComplementNb>(),
+    Kind::of::<trees::RandomForest>(),
+    Kind::of::<trees::ExtraTrees>(),
+    Kind::of::<trees::AdaBoost>(),
+    Kind::of::<trees::GradientBoosting>(),
+    Kind::of::<trees::HistGradientBoosting>(),
+    Kind::of::<trees::XgBoost>(),
+    Kind::of::<trees::LightGbm>(),
+    Kind::of::<trees::CatBoost>(),
 ];
 
 const TOO_LARGE: &str = "some values are too large for this model's arithmetic: put a `scale` stage above it";

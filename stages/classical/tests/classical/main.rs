@@ -5,3 +5,4 @@ mod scikit_learn;
 mod simple_models;
 mod support;
 mod svm;
+mod trees;

@@ -1,0 +1,255 @@
+//! Tries every cut of an input.
+//!
+//! A node's rows become keys with a rank in the upper half. The lower half is a row's place in the node or, with
+//! [`POOLED`], a pool of rows of one rank that were tallied together. One sweep over the ordered keys scores the cuts.
+
+use std::ops::Range;
+
+use foldwise_api::Random;
+
+use super::criterion::{Criterion, NEARLY, Sample};
+use super::ranks::{Ranked, with_ranks};
+use super::{Offer, Splitter, sorting};
+use crate::sums::vectorised;
+use crate::trees::inputs::between;
+use crate::trees::model::{GroupSet, Rule};
+use crate::trees::rows::partition;
+
+const POOLED: u32 = 1 << 31;
+
+pub struct BestSplitter<'a, C: Criterion> {
+    /// By row. The caller sets these and [`Self::rows`] before each tree.
+    pub samples: Vec<Sample>,
+    pub rows: Vec<u32>,
+    criterion: C,
+    columns: &'a [Ranked],
+    node: Range<usize>,
+    /// By place in the node.
+    own: Vec<Sample>,
+    total: C::Tally,
+    left: C::Tally,
+    ceiling: f64,
+    best: Cut,
+    keys: Vec<u64>,
+    /// Each pool's tally, and its number of rows.
+    pools: Vec<f64>,
+    pool_rows: Vec<u32>,
+    spare_keys: Vec<u64>,
+    spare_rows: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Cut {
+    score: f64,
+    input: usize,
+    /// The ranks on either side of the cut.
+    ranks: (u32, u32),
+    /// Where the node's missing values go, if it has any.
+    missing_left: Option<bool>,
+    /// For a categorical input.
+    groups: GroupSet,
+}
+
+impl Cut {
+    const NONE: Self = Self { score: f64::MIN, input: 0, ranks: (0, 0), missing_left: None, groups: GroupSet([0; 8]) };
+}
+
+fn key(rank: u32, lower: u32) -> u64 {
+    u64::from(rank) << 32 | u64::from(lower)
+}
+
+fn rank(key: u64) -> u32 {
+    (key >> 32) as u32
+}
+
+impl<'a, C: Criterion> BestSplitter<'a, C> {
+    pub fn new(criterion: C, columns: &'a [Ranked], samples: Vec<Sample>) -> Self {
+        let rows = samples.len();
+        Self {
+            samples,
+            rows: Vec::new(),
+            columns,
+            node: 0..0,
+            own: Vec::with_capacity(rows),
+            total: criterion.empty(),
+            left: criterion.empty(),
+            criterion,
+            ceiling: 0.0,
+            best: Cut::NONE,
+            keys: vec![0; rows + 1],
+            pools: Vec::new(),
+            pool_rows: Vec::new(),
+            spare_keys: vec![0; rows + 1],
+            spare_rows: vec![0; rows],
+        }
+    }
+
+    /// Makes a key for each row without the common rank, and counts them.
+    #[inline(always)]
+    fn gather(&mut self, column: &Ranked) -> usize {
+        let (rows, keys) = (&self.rows[self.node.clone()], &mut self.keys[..]);
+        with_ranks!(column, ranks => {
+            let ranks = &ranks[..];
+            let of_rows = rows.iter().map(|&row| u32::from(ranks[row as usize])).zip(0..);
+            let Some(common) = column.common else {
+                keys.iter_mut().zip(of_rows).for_each(|(slot, (rank, place))| *slot = key(rank, place));
+                return rows.len();
+            };
+            let mut count = 0;
+            for (rank, place) in of_rows {
+                keys[count] = key(rank, place);
+                count += usize::from(rank != common);
+            }
+            count
+        })
+    }
+
+    /// Replaces the `count` keys with ordered ones that cover all the node's rows, and returns their number.
+    #[inline(always)]
+    fn order(&mut self, column: &Ranked, mut count: usize) -> usize {
+        let (width, ranks) = (self.total.as_ref().len(), column.distinct.len() + 1);
+        let pools_all = column.is_categorical || ranks <= count + 2;
+        let common = column.common.filter(|_| count < self.own.len());
+        let pools = if pools_all { ranks } else { usize::from(common.is_some()) };
+        self.pools.clear();
+        self.pools.resize(pools * width, 0.0);
+        self.pool_rows.clear();
+        self.pool_rows.resize(pools, 0);
+
+        if let Some(common) = common {
+            self.left.as_mut().fill(0.0);
+            let uncommon = self.left.as_mut();
+            self.keys[..count].iter().for_each(|&key| C::add(uncommon, self.own[key as u32 as usize]));
+            let pool = if pools_all { common as usize } else { 0 };
+            let rest = self.total.as_ref().iter().zip(&*uncommon).map(|(total, uncommon)| total - uncommon);
+            self.pools[pool * width..].iter_mut().zip(rest).for_each(|(sum, rest)| *sum = rest);
+            self.pool_rows[pool] = (self.own.len() - count) as u32;
+        }
+        if !pools_all {
+            self.keys[count] = key(common.unwrap_or_default(), POOLED);
+            count += pools;
+            sorting::by_rank(&mut self.keys[..count], &mut self.spare_keys, column.missing());
+            return count;
+        }
+        for &key in &self.keys[..count] {
+            let pool = rank(key) as usize;
+            C::add(&mut self.pools[pool * width..][..width], self.own[key as u32 as usize]);
+            self.pool_rows[pool] += 1;
+        }
+        count = 0;
+        for (&rows, pool) in self.pool_rows.iter().zip(0..) {
+            self.keys[count] = key(pool, POOLED | pool);
+            count += usize::from(rows > 0);
+        }
+        if column.is_categorical {
+            let mean = |&key: &u64| C::mean(&self.pools[rank(key) as usize * width..][..width], self.total.as_ref());
+            self.keys[..count].sort_by(|one, other| mean(one).total_cmp(&mean(other)));
+        }
+        count
+    }
+
+    /// The number of keys to the left of the best cut, if it beats the best so far, whose score it then takes.
+    #[inline(always)]
+    fn sweep(&mut self, count: usize, least: usize) -> Option<usize> {
+        let (keys, own, total) = (&self.keys[..count], &self.own[..], self.total.as_ref());
+        let mut tally = self.criterion.empty();
+        let left = tally.as_mut();
+        let (mut rows, mut best) = (0, (self.best.score, 0));
+        for (place, pair) in keys.windows(2).enumerate() {
+            if let Some(&sample) = own.get(pair[0] as u32 as usize) {
+                C::add(left, sample);
+                rows += 1;
+            } else {
+                let pool = (pair[0] as u32 & !POOLED) as usize;
+                let sums = &self.pools[pool * total.len()..][..total.len()];
+                left.iter_mut().zip(sums).for_each(|(left, sum)| *left += sum);
+                rows += self.pool_rows[pool] as usize;
+            }
+            let score = self.criterion.score(left, total);
+            let is_cut = (rank(pair[0]) != rank(pair[1])) & (rows >= least) & (rows + least <= own.len());
+            best = std::hint::select_unpredictable(is_cut & (score > best.0), (score, place + 1), best);
+        }
+        self.best.score = best.0;
+        (best.1 > 0).then_some(best.1)
+    }
+
+    #[inline(always)]
+    fn search(&mut self, input: usize, least: usize) -> Offer {
+        let column = &self.columns[input];
+        let count = match self.gather(column) {
+            0 => return Offer::Constant,
+            count => self.order(column, count),
+        };
+        if rank(self.keys[0]) == rank(self.keys[count - 1]) {
+            return Offer::Constant;
+        }
+        let missing = self.keys[..count].iter().rev().take_while(|&&key| rank(key) == column.missing()).count();
+        for missing_left in [false, true].into_iter().take(1 + missing.min(1)) {
+            if missing_left {
+                self.keys[..count].rotate_right(missing);
+            }
+            let Some(left) = self.sweep(count, least) else { continue };
+            let mut ranks = (rank(self.keys[left - 1]), rank(self.keys[left]));
+            let mut missing_left = (missing > 0).then_some(missing_left);
+            if ranks.0 == column.missing() {
+                // The missing values alone are a side, and that side is written as the right one.
+                (ranks, missing_left) = ((rank(self.keys[count - 1]), ranks.0), Some(false));
+            }
+            self.best = Cut { input, ranks, missing_left, ..self.best };
+            if column.is_categorical {
+                // The shorter list goes left, so that groups which the node lacks join the longer.
+                let (front, back) = self.keys[..count].split_at(left);
+                let listed = if front.len() <= back.len() { front } else { back };
+                self.best.groups = listed.iter().map(|&key| rank(key) as usize).collect();
+            }
+        }
+        if self.best.score >= self.ceiling * NEARLY { Offer::Perfect } else { Offer::Considered }
+    }
+}
+
+impl<C: Criterion> Splitter for BestSplitter<'_, C> {
+    fn rows(&self) -> &[u32] {
+        &self.rows
+    }
+
+    fn open(&mut self, node: Range<usize>) -> bool {
+        let samples = &self.samples[..];
+        self.own.clear();
+        self.own.extend(self.rows[node.clone()].iter().map(|&row| samples[row as usize]));
+        let (mut total, mut ceiling, mut varies) = (self.criterion.empty(), 0.0, false);
+        for &sample in &self.own {
+            C::add(total.as_mut(), sample);
+            ceiling += C::ceiling(sample);
+            varies |= sample.target != self.own[0].target;
+        }
+        (self.node, self.total, self.ceiling, self.best) = (node, total, ceiling, Cut::NONE);
+        varies
+    }
+
+    fn consider(&mut self, input: usize, min_samples_leaf: usize, _: &mut Random) -> Offer {
+        vectorised(
+            #[inline(always)]
+            || self.search(input, min_samples_leaf),
+        )
+    }
+
+    fn split(&mut self) -> Option<(usize, Rule, usize)> {
+        let Cut { score, input, ranks: (below, above), missing_left, groups } = self.best;
+        if score == Cut::NONE.score {
+            return None;
+        }
+        let (column, rows, spare) = (&self.columns[input], &mut self.rows[self.node.clone()], &mut self.spare_rows);
+        let also_left = if missing_left == Some(true) { column.missing() } else { below };
+        let left = with_ranks!(column, ranks => {
+            let ranks = &ranks[..];
+            let rank = |row: usize| u32::from(ranks[row]);
+            if column.is_categorical {
+                return Some((input, Rule::Among(groups), partition(rows, spare, |row| groups.contains(rank(row) as u8))));
+            }
+            partition(rows, spare, |row| (rank(row) <= below) | (rank(row) == also_left))
+        });
+        let high = column.distinct.get(above as usize);
+        let threshold = high.map_or(f64::INFINITY, |&high| between(column.distinct[below as usize], high));
+        Some((input, Rule::AtMost { threshold, missing_left: missing_left.unwrap_or(2 * left > rows.len()) }, left))
+    }
+}

@@ -1,0 +1,130 @@
+//! How the exact grower scores a cut from sums over the rows on each side.
+
+/// A training row: its weight, and its class or residual.
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    pub weight: f64,
+    pub target: f64,
+}
+
+/// Added to a side's weight, as a share of the node's. Subtraction may leave a light side with none.
+const LEAST_SHARE: f64 = 1e-14;
+/// A score this close to the ceiling differs from it only by rounding.
+pub const NEARLY: f64 = 1.0 - 1e-12;
+
+pub trait Criterion {
+    /// Sums over rows. The first is their weight.
+    type Tally: Clone + AsRef<[f64]> + AsMut<[f64]>;
+
+    fn empty(&self) -> Self::Tally;
+
+    fn add(tally: &mut [f64], sample: Sample);
+
+    /// The row's part of the score of a cut with two pure sides.
+    fn ceiling(sample: Sample) -> f64;
+
+    /// The ceiling less both sides' weighted impurity.
+    fn score(&self, left: &[f64], total: &[f64]) -> f64;
+
+    /// What the groups of a categorical input are ordered by.
+    fn mean(tally: &[f64], total: &[f64]) -> f64;
+}
+
+/// Squared error. On targets of 0 and 1 it ranks cuts as Gini impurity does.
+pub struct Variance;
+
+impl Criterion for Variance {
+    type Tally = [f64; 2];
+
+    fn empty(&self) -> Self::Tally {
+        [0.0; 2]
+    }
+
+    #[inline(always)]
+    fn add(tally: &mut [f64], sample: Sample) {
+        let tally = &mut tally[..2];
+        tally[0] += sample.weight;
+        tally[1] += sample.weight * sample.target;
+    }
+
+    #[inline(always)]
+    fn ceiling(sample: Sample) -> f64 {
+        sample.weight * sample.target * sample.target
+    }
+
+    #[inline(always)]
+    fn score(&self, left: &[f64], total: &[f64]) -> f64 {
+        let (weights, right) = (side_weights(left, total), total[1] - left[1]);
+        (left[1] * left[1] * weights.1 + right * right * weights.0) / (weights.0 * weights.1)
+    }
+
+    fn mean(tally: &[f64], _: &[f64]) -> f64 {
+        tally[1] / tally[0]
+    }
+}
+
+#[inline(always)]
+fn side_weights(left: &[f64], total: &[f64]) -> (f64, f64) {
+    let least = total[0] * LEAST_SHARE;
+    (left[0] + least, total[0] - left[0] + least)
+}
+
+/// Gini impurity or entropy. A tally has each class's weight after the total.
+pub struct Classes {
+    pub classes: usize,
+    pub entropy: bool,
+}
+
+impl Criterion for Classes {
+    type Tally = Vec<f64>;
+
+    fn empty(&self) -> Self::Tally {
+        vec![0.0; self.classes + 1]
+    }
+
+    #[inline(always)]
+    fn add(tally: &mut [f64], sample: Sample) {
+        tally[0] += sample.weight;
+        tally[1 + sample.target as u32 as usize] += sample.weight;
+    }
+
+    #[inline(always)]
+    fn ceiling(sample: Sample) -> f64 {
+        sample.weight
+    }
+
+    #[inline(always)]
+    fn score(&self, left: &[f64], total: &[f64]) -> f64 {
+        let weights = side_weights(left, total);
+        let sides = left[1..].iter().zip(&total[1..]).map(|(left, total)| (*left, total - left));
+        if self.entropy {
+            let term = |part: f64, whole: f64| if part > 0.0 { part * (part / whole).ln() } else { 0.0 };
+            return total[0] + sides.map(|(left, right)| term(left, weights.0) + term(right, weights.1)).sum::<f64>();
+        }
+        let squares = sides.fold((0.0, 0.0), |sums, (left, right)| (sums.0 + left * left, sums.1 + right * right));
+        (squares.0 * weights.1 + squares.1 * weights.0) / (weights.0 * weights.1)
+    }
+
+    /// The share of the node's heaviest class. With two classes this order holds the best cut.
+    fn mean(tally: &[f64], total: &[f64]) -> f64 {
+        let heaviest = (1..total.len()).max_by(|&one, &other| total[one].total_cmp(&total[other]));
+        tally[heaviest.unwrap_or_default()] / tally[0]
+    }
+}
+
+/// Evaluates `$body` with `$criterion` bound to the quickest criterion for an impurity and a number of classes.
+macro_rules! with_criterion {
+    ($impurity:expr, $classes:expr, $criterion:ident => $body:expr) => {
+        match ($impurity == $crate::trees::settings::Impurity::Entropy, $classes) {
+            (false, 2) => {
+                let $criterion = $crate::trees::exact::Variance;
+                $body
+            }
+            (entropy, classes) => {
+                let $criterion = $crate::trees::exact::Classes { classes, entropy };
+                $body
+            }
+        }
+    };
+}
+pub(in crate::trees) use with_criterion;
