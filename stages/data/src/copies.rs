@@ -1,7 +1,8 @@
 //! Finding rows with identical features.
 
 use foldhash::{HashMap, HashMapExt};
-use foldwise_api::{Frame, Task, Values};
+use foldwise_api::sums::vectorised;
+use foldwise_api::{Feature, Frame, Task, Values};
 use rand::seq::SliceRandom;
 
 /// Which rows have the same features.
@@ -14,7 +15,7 @@ pub struct Copies {
 
 impl Copies {
     pub fn of(frame: &Frame) -> Self {
-        Self::after(frame, |_| {})
+        Self::of_columns(frame.rows(), frame.features.iter().cloned())
     }
 
     /// How many rows repeat an earlier one.
@@ -27,27 +28,28 @@ impl Copies {
     pub fn are_chance(&self, frame: &Frame) -> bool {
         // Not the repeat's seed: every repeat must reach the same verdict.
         let mut random = Task::seeded(0).random("columns shuffled");
-        let shuffled = Self::after(frame, |column| column.shuffle(&mut random));
+        let mut order: Vec<u32> = (0..frame.rows() as u32).collect();
+        let shuffle = |feature: &Feature| {
+            order.shuffle(&mut random);
+            feature.take(&order)
+        };
+        let shuffled = Self::of_columns(frame.rows(), frame.features.iter().map(shuffle));
         let is_saturated = shuffled.distinct * 10 <= self.patterns.len();
         // Stacking a table twice halves its distinct rows, which the second condition notices among chance copies.
         is_saturated || (shuffled.repeats() * 2 >= self.repeats() && self.distinct * 10 >= shuffled.distinct * 7)
     }
 
     /// Rows are compared by a 64-bit hash. A collision only keeps two more rows together.
-    fn after(frame: &Frame, mut reorder: impl FnMut(&mut [u64])) -> Self {
-        let mut hashes = vec![0; frame.rows()];
-        let mut column = Vec::new();
-        for feature in &frame.features {
-            column.clear();
+    fn of_columns(rows: usize, features: impl Iterator<Item = Feature>) -> Self {
+        let mut hashes = vec![0; rows];
+        for feature in features {
             match &feature.values {
-                Values::Numeric(values) => column.extend(values.iter().map(|&value| number_key(value))),
-                Values::Categorical { codes, .. } => column.extend(codes.iter().map(|&code| u64::from(code))),
-                Values::Encoded(indicators) => column.extend((0..frame.rows()).map(|row| {
-                    indicators.iter().fold(0, |hash, indicator| mix(hash, number_key(indicator.values[row])))
-                })),
+                Values::Numeric(values) => mix_in(&mut hashes, values, number_key),
+                Values::Categorical { codes, .. } => mix_in(&mut hashes, codes, u64::from),
+                Values::Encoded(indicators) => {
+                    indicators.iter().for_each(|it| mix_in(&mut hashes, &it.values, number_key))
+                }
             }
-            reorder(&mut column);
-            hashes.iter_mut().zip(&column).for_each(|(hash, &key)| *hash = mix(*hash, key));
         }
         let mut known = HashMap::with_capacity(hashes.len());
         let pattern = |hash| {
@@ -59,11 +61,24 @@ impl Copies {
 }
 
 /// Equal for equal numbers, both zeros included, and for all gaps.
-pub fn number_key(value: f64) -> u64 {
+#[inline(always)]
+fn number_key(value: f64) -> u64 {
     if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
 }
 
+fn mix_in<T: Copy>(hashes: &mut [u64], values: &[T], key: impl Fn(T) -> u64) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for (hash, &value) in hashes.iter_mut().zip(values) {
+                *hash = mix(*hash, key(value));
+            }
+        },
+    );
+}
+
 /// SplitMix64's finaliser. Unlike a hash table's hasher, it is the same on every platform.
+#[inline(always)]
 fn mix(hash: u64, key: u64) -> u64 {
     let mut mixed = (hash ^ key).wrapping_add(0x9e37_79b9_7f4a_7c15);
     mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

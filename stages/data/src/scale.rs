@@ -181,12 +181,14 @@ impl Ranks {
 impl ColumnTransform for Ranks {
     fn apply(&self, column: &Values) -> Option<Values> {
         let Values::Numeric(values) = column else { return None };
-        let is_constant = self.values.first() == self.values.last();
-        let rank = |&value: &f64| match value {
-            _ if value.is_nan() => value,
-            _ if is_constant => 0.0,
-            _ => score(self.share(value), self.is_normal),
-        };
-        Some(Values::Numeric(Arc::new(values.iter().map(rank).collect())))
+        if self.values.first() == self.values.last() {
+            return Some(Values::Numeric(Arc::new(
+                values.iter().map(|it| if it.is_nan() { *it } else { 0.0 }).collect(),
+            )));
+        }
+        // Two passes, so that the searches overlap instead of waiting on the branches of `score`.
+        let mut scores: Vec<f64> = values.iter().map(|&it| if it.is_nan() { it } else { self.share(it) }).collect();
+        scores.iter_mut().filter(|it| !it.is_nan()).for_each(|share| *share = score(*share, self.is_normal));
+        Some(Values::Numeric(Arc::new(scores)))
     }
 }

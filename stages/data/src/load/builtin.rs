@@ -14,5 +14,5 @@ pub fn breast_cancer(reader: &mut Reader) -> Result<()> {
         text.extend(row.iter().map(|value| format!("{value},")));
         text += if label == 0 { "malignant\n" } else { "benign\n" };
     }
-    reader.add_file("breast-cancer", text.into())
+    reader.add_file("breast-cancer", text.into_bytes().into())
 }

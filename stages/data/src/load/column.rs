@@ -10,7 +10,7 @@ use super::identifier;
 use super::numeric::Reading;
 use super::settings::{Load, Type};
 use crate::read::number::Decimal;
-use crate::read::{Cells, Places, date};
+use crate::read::{Cells, Places, date, into_numbers};
 use crate::words::count;
 
 /// Up to this many distinct values, a column may be a set of codes, whatever they look like.
@@ -29,7 +29,7 @@ pub struct Typing<'a> {
 /// A column's cells, and which of its texts are values.
 pub struct Column<'a> {
     pub typing: &'a Typing<'a>,
-    pub cells: &'a Cells,
+    pub cells: Cells,
     /// Per text, the rows that have it as a value: none if it stands for a gap.
     pub counts: Vec<usize>,
     /// Rows whose text stands for a gap.
@@ -43,23 +43,22 @@ pub enum Verdict {
 }
 
 impl<'a> Column<'a> {
-    pub fn new(typing: &'a Typing, cells: &'a Cells) -> Self {
+    pub fn new(typing: &'a Typing, cells: Cells) -> Self {
         let markers = typing.settings.markers(&cells.name);
-        let mut column = Self { typing, cells, counts: cells.text_counts(), gaps: 0 };
-        for (rows, _) in column.counts.iter_mut().zip(&cells.texts).filter(|(_, text)| markers.contains(&text.as_str()))
-        {
-            column.gaps += std::mem::take(rows);
+        let (mut counts, mut gaps) = (cells.text_counts(), 0);
+        for (rows, _) in counts.iter_mut().zip(&cells.texts).filter(|(_, text)| markers.contains(&text.as_str())) {
+            gaps += std::mem::take(rows);
         }
-        column
+        Self { typing, cells, counts, gaps }
     }
 
     /// Rows that have a value.
     pub fn filled(&self) -> usize {
-        self.cells.values.len() - self.gaps
+        self.typing.rows.len() - self.gaps
     }
 
     /// The texts that are values, with their rows.
-    pub fn texts(&self) -> impl Iterator<Item = (&'a str, usize)> {
+    pub fn texts(&self) -> impl Iterator<Item = (&str, usize)> {
         self.cells.texts.iter().zip(&self.counts).filter(|it| *it.1 > 0).map(|(text, &rows)| (text.as_str(), rows))
     }
 
@@ -69,8 +68,9 @@ impl<'a> Column<'a> {
         self.typing.places.of(self.typing.rows[row.unwrap_or(0)] as usize)
     }
 
-    pub fn judge(&self, reading: &Reading, notes: &mut Vec<String>) -> Result<Verdict> {
-        let (name, settings) = (&self.cells.name, self.typing.settings);
+    /// Gives the column its type, which may use up its cells.
+    pub fn judge(&mut self, reading: &Reading, notes: &mut Vec<String>) -> Result<Verdict> {
+        let (name, settings) = (&self.cells.name.clone(), self.typing.settings);
         let values = match settings.types.get(name) {
             Some(Type::Numeric) => reading.values(self, notes)?,
             Some(Type::Categorical) => self.levels(notes),
@@ -141,7 +141,7 @@ impl<'a> Column<'a> {
                 self.cells.name
             ));
         }
-        Values::Categorical { levels: Arc::new(levels), codes: Arc::new(self.cells.map(&of_texts, |_| MISSING)) }
+        Values::Categorical { levels: Arc::new(levels), codes: Arc::new(self.cells.codes(&of_texts)) }
     }
 
     /// Each text as days since 1970, if it is a date with one meaning.
@@ -164,7 +164,7 @@ impl<'a> Column<'a> {
         }
         let days: Vec<f64> =
             days.iter().zip(&self.counts).map(|it| it.0.filter(|_| *it.1 > 0).unwrap_or(f64::NAN)).collect();
-        Ok(Values::Numeric(Arc::new(self.cells.map(&days, |_| f64::NAN))))
+        Ok(Values::Numeric(Arc::new(into_numbers(self.cells.values.clone(), &days))))
     }
 }
 

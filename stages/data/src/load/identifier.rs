@@ -38,7 +38,7 @@ pub fn by_name(column: &Column, reading: &Reading) -> Option<Identifier> {
     if !(is_personal || is_person || has_id || is_record || is_vague) {
         return None;
     }
-    let mut numbers = reading.numbers(column);
+    let mut numbers = reading.numbers(column.cells.values.clone());
     numbers.retain(|number| !number.is_nan());
     if numbers.iter().any(|number| number.fract() != 0.0) {
         return None;
@@ -98,5 +98,5 @@ pub fn numbered(column: &Column, reading: &Reading) -> Vec<u32> {
     for (rank, equal) in (0..).zip(keys.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1))) {
         equal.iter().for_each(|key| of_texts[key.2] = if key.0.is_some() { rank } else { UNORDERED + rank });
     }
-    column.cells.map(&of_texts, |_| MISSING)
+    column.cells.codes(&of_texts)
 }

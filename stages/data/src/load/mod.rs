@@ -11,10 +11,11 @@ mod settings;
 mod tables;
 mod target;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use bytes::Bytes;
+
 use foldwise_api::{Artifact, Dataset, Parameters, Placement, Problem, Source, SourceFile, Stage};
 
 pub use self::checks::Check;
@@ -57,7 +58,7 @@ impl Source for Load {
     }
 
     fn check_columns(&self, files: &[SourceFile]) -> Result<(Vec<String>, Vec<Problem>)> {
-        let first = files.iter().take(1).map(|file| (file.path.as_path(), Bytes::copy_from_slice(&file.bytes)));
+        let first = files.iter().take(1).map(|file| (file.path.as_path(), Cow::from(&file.bytes)));
         let reader = self.read_cells(first, Reader::new(self, Vec::new(), true))?;
         let names: Vec<String> = reader.columns.into_iter().map(|column| column.name).collect();
         let problems = self.unknown_columns(&names);
@@ -94,7 +95,7 @@ impl Load {
 
     fn read_cells<'a, 'b>(
         &self,
-        files: impl Iterator<Item = (&'b Path, Bytes)>,
+        files: impl Iterator<Item = (&'b Path, Cow<'b, [u8]>)>,
         mut reader: Reader<'a>,
     ) -> Result<Reader<'a>> {
         if let Some(Builtin::BreastCancer) = self.builtin {

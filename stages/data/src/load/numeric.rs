@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use foldwise_api::Values;
 
 use super::column::{Column, FEW};
+use crate::read::into_numbers;
 use crate::read::number::{self, Decimal};
 use crate::words::count;
 
@@ -71,7 +72,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn of(column: &Column) -> Self {
-        let (cells, decimals) = (column.cells, column.typing.decimals.as_slice());
+        let (cells, decimals) = (&column.cells, column.typing.decimals.as_slice());
         let mut decimal = cells.decimal.unwrap_or(Decimal::Point);
         let is_marked = |text: usize| column.counts[text] > 0 && cells.texts[text].contains(['.', ',']);
         let is_ambiguous = |&text: &usize| is_marked(text) && number::written(&cells.texts[text], decimal).is_some();
@@ -128,13 +129,12 @@ impl Reading {
     }
 
     /// The numbers, with NaN for each gap.
-    pub fn numbers(&self, column: &Column) -> Vec<f64> {
-        let of_texts: Vec<f64> = (0..self.texts.len()).map(|text| self.number(text).unwrap_or(f64::NAN)).collect();
-        column.cells.map(&of_texts, |number| number)
+    pub fn numbers(&self, cells: Vec<u64>) -> Vec<f64> {
+        into_numbers(cells, &Vec::from_iter((0..self.texts.len()).map(|text| self.number(text).unwrap_or(f64::NAN))))
     }
 
     /// [`Self::numbers`], if every cell is certain, less those that the settings rule out.
-    pub fn values(&self, column: &Column, notes: &mut Vec<String>) -> Result<Values> {
+    pub fn values(&self, column: &mut Column, notes: &mut Vec<String>) -> Result<Values> {
         self.check(column)?;
         let (name, settings) = (&column.cells.name, column.typing.settings);
         let placeholders = self.rows(column, Text::Placeholder);
@@ -142,7 +142,7 @@ impl Reading {
             let (rows, first) = (count(placeholders, "row"), column.place_of(|it| self.texts[it] == Text::Placeholder));
             notes.push(format!("`{name}` has a placeholder for a number in {rows}, first {first}, taken as missing"));
         }
-        let mut numbers = self.numbers(column);
+        let mut numbers = self.numbers(std::mem::take(&mut column.cells.values));
         let mut blank = |is_gap: &dyn Fn(f64) -> bool| {
             numbers.iter_mut().filter(|number| is_gap(**number)).map(|number| *number = f64::NAN).count()
         };

@@ -59,15 +59,13 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
     all.retain(|cells| !cells.is_unnamed || cells.texts != [""] || cells.text_counts() != [places.rows()]);
     let labels = all.iter().find(|cells| cells.name == settings.target_name()).context("the target is empty")?;
     let target = Target::of(labels, &places, settings, &mut notes)?;
-    let is_shown = |mark: &Decimal| all.iter().any(|cells| cells.decimal == Some(*mark) && cells.looks_numeric(*mark));
+    let is_shown = |mark: &Decimal| all.iter().any(|cells| cells.decimal == Some(*mark) && cells.looks_numeric());
     let decimals = [Decimal::Point, Decimal::Comma].into_iter().filter(is_shown).collect();
     let typing = Typing { settings, places: &places, rows: &target.rows, decimals };
 
     let (mut columns, mut features, mut groups, mut repeating) = (vec![], vec![], BTreeMap::new(), vec![]);
     for cells in all {
-        // One column at a time is held twice.
-        let cells = cells.keeping(&target.rows);
-        let (column, name) = (Column::new(&typing, &cells), cells.name.clone());
+        let (name, mut column) = (cells.name.clone(), Column::new(&typing, cells.keeping(&target.rows)));
         let reading = Reading::of(&column);
         let is_group = group_columns.contains(&name);
         if is_group {

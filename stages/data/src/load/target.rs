@@ -44,7 +44,7 @@ impl Target {
         } else {
             (settings.classes.keys().cloned().collect(), mapped_classes(cells, &is_label, places, settings)?)
         };
-        let all = cells.map(&of_texts, |_| MISSING);
+        let all = cells.codes(&of_texts);
         let (rows, labels): (Vec<u32>, Vec<u32>) = (0..).zip(&all).filter(|(_, label)| **label < UNMAPPED).unzip();
         let counts = level_counts(class_names.len(), &labels);
         if let Some(empty) = counts.iter().position(|&rows| rows == 0) {

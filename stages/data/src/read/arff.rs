@@ -34,8 +34,7 @@ pub fn read(reader: &mut Reader, text: &str) -> Result<()> {
     ensure!(!names.is_empty(), "it has no attributes");
     reader.begin(&names, "line")?;
     for (column, _) in reader.columns.iter_mut().zip(&first_levels).filter(|(_, level)| level.is_some()) {
-        column.is_nominal = true;
-        column.is_verbatim |= column.values.is_empty();
+        column.mark_nominal();
     }
     for (number, line) in lines.take(if reader.names_only { 0 } else { usize::MAX }) {
         let cells = row(line, &first_levels).with_context(|| format!("line {number}"))?;

@@ -1,11 +1,12 @@
 //! One column's cells, before its type is known.
 
 use foldhash::HashMap;
+use foldwise_api::MISSING;
 
 use super::number::{self, Decimal};
 
-/// Cells are stored as text, each distinct text once, until a column has this many. After that a plain number is
-/// stored as a number, so that a large table is parsed in one pass and takes eight bytes a cell.
+/// Cells are stored as text, each distinct text once, until this many have been numbers and few have not. After that a
+/// plain number is stored as a number, so that a large table is parsed in one pass and takes eight bytes a cell.
 const TEXTS_BEFORE_NUMBERS: usize = 256;
 /// Text is a NaN with this top half, and its place in the list of texts as the bottom half.
 const TEXT_TAG: u64 = 0xffff_ffff;
@@ -25,6 +26,7 @@ impl From<u64> for Cell {
     }
 }
 
+#[derive(Default)]
 pub struct Cells {
     pub name: String,
     /// Among the first file's columns.
@@ -40,31 +42,89 @@ pub struct Cells {
     pub texts: Vec<String>,
     /// A [`Cell`] per row.
     pub values: Vec<u64>,
-    known: HashMap<Box<[u8]>, u64>,
+    known: Known,
+    /// How many of the texts are numbers, and whether that is enough to store numbers as such.
+    numeric_texts: usize,
+    stores_numbers: bool,
+}
+
+/// The cell for each way of writing a text. Most are short, and then fit in a key that is compared in registers.
+#[derive(Default)]
+struct Known {
+    short: HashMap<(u64, u64, u8), u64>,
+    long: HashMap<Box<[u8]>, u64>,
+}
+
+/// A text of up to 16 bytes as its two ends, which may overlap, and its length.
+#[inline]
+fn short_key(text: &[u8]) -> Option<(u64, u64, u8)> {
+    let (start, end) = match text.len() {
+        0 => (0, 0),
+        length @ 1..4 => (text[0].into(), u16::from_le_bytes([text[length / 2], text[length - 1]]).into()),
+        4..8 => (u32::from_le_bytes(*text.first_chunk()?).into(), u32::from_le_bytes(*text.last_chunk()?).into()),
+        8..=16 => (u64::from_le_bytes(*text.first_chunk()?), u64::from_le_bytes(*text.last_chunk()?)),
+        _ => return None,
+    };
+    Some((start, end, text.len() as u8))
 }
 
 impl Cells {
     pub fn new(name: String, place: usize, is_verbatim: bool, decimal: Option<Decimal>) -> Self {
-        let (texts, values, known) = Default::default();
-        Self { name, place, is_unnamed: false, is_nominal: false, is_verbatim, decimal, texts, values, known }
+        Self { name, place, is_verbatim, decimal, ..Self::default() }
+    }
+
+    /// Records that the file's format calls the column categorical. Its numbers are then levels, unless some are read.
+    pub fn mark_nominal(&mut self) {
+        self.is_verbatim |= self.values.is_empty();
+        self.is_nominal = self.is_verbatim;
     }
 
     /// Adds a cell, as UTF-8.
     #[inline]
     pub fn push(&mut self, text: &[u8]) {
-        let is_numeric = self.texts.len() >= TEXTS_BEFORE_NUMBERS && !self.is_verbatim;
-        let number = if is_numeric { number::plain(text.trim_ascii(), self.decimal) } else { None };
+        let number = if self.stores_numbers { number::plain(text.trim_ascii(), self.decimal) } else { None };
         let value = number.map_or_else(|| self.intern(text), f64::to_bits);
         self.values.push(value);
     }
 
-    /// Adds a cell that the file stores as a number. NaN is an empty cell.
-    #[inline]
-    pub fn push_number(&mut self, number: f64) {
-        if number.is_finite() && !self.is_verbatim {
+    /// Adds the first cell of a line that has no quotes, and returns the others. Parsing a number finds its end, so
+    /// the delimiter must be no part of one.
+    #[inline(always)]
+    pub fn push_first<'a>(&mut self, line: &'a [u8], delimiter: u8) -> &'a [u8] {
+        if self.stores_numbers
+            && self.decimal == Some(Decimal::Point)
+            && let Ok((number, end)) = fast_float2::parse_partial::<f64, _>(line)
+            && line.get(end) == Some(&delimiter)
+            && number.is_finite()
+        {
             self.values.push(number.to_bits());
-        } else {
-            self.push(if number.is_nan() { String::new() } else { number.to_string() }.as_bytes());
+            return &line[end + 1..];
+        }
+        let end = line.iter().position(|&byte| byte == delimiter).unwrap_or(line.len());
+        self.push(&line[..end]);
+        line.get(end + 1..).unwrap_or_default()
+    }
+
+    /// Adds cells that the file stores as numbers. NaN is an empty cell.
+    pub fn push_numbers(&mut self, numbers: &[f64]) {
+        let start = self.values.len();
+        self.values.extend(numbers.iter().map(|number| number.to_bits()));
+        for (row, number) in (start..).zip(numbers) {
+            if !number.is_finite() || self.is_verbatim {
+                self.values[row] =
+                    self.intern(if number.is_nan() { String::new() } else { number.to_string() }.as_bytes());
+            }
+        }
+    }
+
+    /// Adds a cell per code, which is a place in `texts`.
+    pub fn push_coded<'a>(&mut self, codes: impl Iterator<Item = Option<usize>>, texts: impl Fn(usize) -> &'a str) {
+        let mut values = Vec::new();
+        for code in codes {
+            let place = code.map_or(0, |code| code + 1);
+            values.resize(values.len().max(place + 1), None);
+            let value = *values[place].get_or_insert_with(|| self.intern(code.map_or("", &texts).as_bytes()));
+            self.values.push(value);
         }
     }
 
@@ -75,16 +135,16 @@ impl Cells {
     /// The column with only these rows, which ascend.
     pub fn keeping(mut self, rows: &[u32]) -> Self {
         if rows.len() < self.values.len() {
-            self.values = rows.iter().map(|&row| self.values[row as usize]).collect();
+            rows.iter().enumerate().for_each(|(place, &row)| self.values[place] = self.values[row as usize]);
+            self.values.truncate(rows.len());
         }
-        self.known = HashMap::default();
+        self.known = Known::default();
         self
     }
 
-    /// Whether most of the first distinct texts are numbers.
-    pub fn looks_numeric(&self, decimal: Decimal) -> bool {
-        let texts = self.texts.iter().filter(|text| !text.is_empty()).take(TEXTS_BEFORE_NUMBERS);
-        texts.clone().filter(|text| number::written(text, decimal).is_some()).count() * 2 >= texts.count()
+    /// Whether most of the distinct texts are numbers.
+    pub fn looks_numeric(&self) -> bool {
+        self.numeric_texts * 2 >= self.texts.len()
     }
 
     /// How many rows have each text.
@@ -98,13 +158,10 @@ impl Cells {
         counts
     }
 
-    /// Each row's value, given that of each text.
-    pub fn map<T: Copy>(&self, of_texts: &[T], of_number: impl Fn(f64) -> T) -> Vec<T> {
-        let value = |&value: &u64| match value.into() {
-            Cell::Text(text) => of_texts[text],
-            Cell::Number(number) => of_number(number),
-        };
-        self.values.iter().map(value).collect()
+    /// Each row's code, given that of each text. A number that is not stored as text has none.
+    pub fn codes(&self, of_texts: &[u32]) -> Vec<u32> {
+        let code = |&value: &u64| if let Cell::Text(text) = value.into() { of_texts[text] } else { MISSING };
+        self.values.iter().map(code).collect()
     }
 
     /// The first row whose text is one of those that `is_sought` takes.
@@ -114,7 +171,7 @@ impl Cells {
 
     #[inline]
     fn intern(&mut self, written: &[u8]) -> u64 {
-        match self.known.get(written) {
+        match short_key(written).map_or_else(|| self.known.long.get(written), |key| self.known.short.get(&key)) {
             Some(&value) => value,
             None => self.learn(written),
         }
@@ -128,12 +185,27 @@ impl Cells {
             self.intern(text.as_bytes())
         } else {
             self.decimal = self.decimal.or_else(|| number::only_decimal(text));
+            self.numeric_texts += usize::from(number::written(text, self.decimal.unwrap_or(Decimal::Point)).is_some());
             self.texts.push(text.to_owned());
+            self.stores_numbers |=
+                !self.is_verbatim && self.numeric_texts >= TEXTS_BEFORE_NUMBERS.max(self.texts.len() * 9 / 10);
             TEXT_TAG << 32 | (self.texts.len() - 1) as u64
         };
-        self.known.insert(written.into(), value);
+        match short_key(written) {
+            Some(key) => self.known.short.insert(key, value),
+            None => self.known.long.insert(written.into(), value),
+        };
         value
     }
+}
+
+/// Each cell's number, given that of each text. It reuses the cells' memory.
+pub fn into_numbers(cells: Vec<u64>, of_texts: &[f64]) -> Vec<f64> {
+    let number = |value: u64| match value.into() {
+        Cell::Text(text) => of_texts[text],
+        Cell::Number(number) => number,
+    };
+    cells.into_iter().map(number).collect()
 }
 
 /// A cell without its padding, visible or not. A CSV parser takes quotes after padding for text, so they go too.

@@ -1,7 +1,9 @@
 //! CSV, TSV and their relatives.
 
+use std::io::Cursor;
+
 use anyhow::{Result, ensure};
-use csv::{ByteRecord, ReaderBuilder};
+use csv::{ByteRecord, Position, ReaderBuilder};
 
 use super::Reader;
 use super::records::{Records, Top};
@@ -25,7 +27,19 @@ pub fn read(reader: &mut Reader, text: &str) -> Result<()> {
     let delimiter = settings.delimiter.as_deref().and_then(named).unwrap_or_else(|| likeliest(text, settings));
     let mut records = Records::begin(reader, &top(text, delimiter, settings), "line")?;
     let mut rows = Rows::new(text, delimiter);
-    while !reader.names_only && rows.advance() {
+    if reader.names_only {
+        return Ok(());
+    }
+    let lines = 1 + memchr::memchr_iter(b'\n', text.as_bytes()).count();
+    reader.expect_rows(lines.min(text.len() / reader.columns.len().max(1)));
+    loop {
+        while let Some(mut line) = rows.plain_line(|number, cells, line| records.surely_admits(number, cells, line)) {
+            reader.columns.iter_mut().for_each(|column| line = column.push_first(line, delimiter));
+            reader.end_row(rows.line);
+        }
+        if !rows.advance() {
+            break;
+        }
         let record = &rows.record;
         if records.admits(rows.line, record.len(), |place| &record[place])? {
             ensure!(!rows.swallows_rows(), "line {} opens a quote that takes in later rows: close it", rows.line);
@@ -65,26 +79,55 @@ fn likeliest(text: &str, settings: &Load) -> u8 {
 struct Rows<'a> {
     text: &'a [u8],
     delimiter: u8,
-    parser: csv::Reader<&'a [u8]>,
+    parser: csv::Reader<Cursor<&'a [u8]>>,
+    /// Where the next record begins, or the line ends before it.
+    next: Position,
     record: ByteRecord,
-    /// The line on which the record begins.
+    /// The line on which the last record began.
     line: usize,
 }
 
 impl<'a> Rows<'a> {
     fn new(text: &'a str, delimiter: u8) -> Self {
         let text = text.as_bytes();
-        let parser = ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text);
-        Self { text, delimiter, parser, record: ByteRecord::new(), line: 0 }
+        let parser =
+            ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(Cursor::new(text));
+        Self { text, delimiter, parser, next: Position::new(), record: ByteRecord::new(), line: 0 }
     }
 
+    /// The byte and the line at which the next record begins.
+    fn start(&self) -> (usize, usize) {
+        let (mut byte, mut line) = (self.next.byte() as usize, self.next.line() as usize);
+        while let Some(end @ (b'\r' | b'\n')) = self.text.get(byte) {
+            (byte, line) = (byte + 1, line + usize::from(*end == b'\n'));
+        }
+        // A lone CR ends a line too, though the parser does not count it.
+        (byte, line.max(self.line + 1))
+    }
+
+    /// Takes the next line if it has no quotes, and `admits` takes its number, its count of cells and its text. Such a
+    /// line needs no parser.
+    #[inline]
+    fn plain_line(&mut self, admits: impl Fn(usize, usize, &[u8]) -> bool) -> Option<&'a [u8]> {
+        let (start, number) = self.start();
+        let end = start + memchr::memchr3(b'\n', b'\r', b'"', &self.text[start..])?;
+        let line = &self.text[start..end];
+        let is_plain = self.text[end] != b'"' && DELIMITERS.contains(&self.delimiter);
+        if !is_plain || !admits(number, 1 + memchr::memchr_iter(self.delimiter, line).count(), line) {
+            return None;
+        }
+        self.next.set_byte(end as u64).set_line(number as u64);
+        self.line = number;
+        Some(line)
+    }
+
+    /// Parses the next record, if there is one.
     fn advance(&mut self) -> bool {
-        // The parser's position is before the line ends that it has yet to skip, and it does not count a lone CR.
-        let position = self.parser.position();
-        let ends = self.text[position.byte() as usize..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
-        self.line = (position.line() as usize + ends.filter(|&&byte| byte == b'\n').count()).max(self.line + 1);
-        // Reading from memory with rows of any length cannot fail.
-        let has_record = self.parser.read_byte_record(&mut self.record).unwrap_or(false);
+        self.line = self.start().1;
+        // Reading from memory, with rows of any length, cannot fail.
+        let is_placed = self.parser.position() == &self.next || self.parser.seek(self.next.clone()).is_ok();
+        let has_record = is_placed && self.parser.read_byte_record(&mut self.record).unwrap_or(false);
+        self.next = self.parser.position().clone();
         if self.delimiter == b' ' {
             self.record = self.record.iter().filter(|cell| !cell.is_empty()).collect();
         }
@@ -95,8 +138,6 @@ impl<'a> Rows<'a> {
     fn swallows_rows(&self) -> bool {
         let is_row = |line: &[u8]| 1 + line.iter().filter(|&&byte| byte == self.delimiter).count() == self.record.len();
         let has_row = |cell: &[u8]| cell.split(|&byte| byte == b'\n').skip(1).any(is_row);
-        self.parser.position().line() as usize > self.line
-            && self.record.as_slice().contains(&b'\n')
-            && self.record.iter().any(has_row)
+        memchr::memchr(b'\n', self.record.as_slice()).is_some() && self.record.iter().any(has_row)
     }
 }

@@ -18,7 +18,7 @@ pub fn read(reader: &mut Reader, bytes: &[u8]) -> Result<()> {
         if records.admits(line, row.len(), |place| texts[place].as_bytes())? {
             for ((column, cell), text) in reader.columns.iter_mut().zip(row).zip(&texts) {
                 match cell {
-                    Data::Float(number) => column.push_number(*number),
+                    Data::Float(number) => column.push_numbers(&[*number]),
                     _ => column.push(text.as_bytes()),
                 }
             }

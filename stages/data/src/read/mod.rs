@@ -11,14 +11,15 @@ pub mod number;
 mod parquet;
 mod records;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
+
 use encoding_rs::Encoding;
 
-pub use self::cells::Cells;
+pub use self::cells::{Cells, into_numbers};
 use crate::load::Load;
 use crate::words;
 
@@ -63,14 +64,14 @@ impl<'a> Reader<'a> {
     }
 
     /// Adds a file's rows below those read so far. Columns are matched by name.
-    pub fn add_file(&mut self, name: &str, bytes: Bytes) -> Result<()> {
+    pub fn add_file(&mut self, name: &str, bytes: Cow<[u8]>) -> Result<()> {
         self.places.files.push((name.to_owned(), self.places.rows(), "line"));
         self.add(bytes).with_context(|| format!("cannot read {name}"))?;
         self.columns.sort_by_key(|column| column.place);
         Ok(())
     }
 
-    fn add(&mut self, mut bytes: Bytes) -> Result<()> {
+    fn add(&mut self, mut bytes: Cow<[u8]>) -> Result<()> {
         if bytes.starts_with(b"\x1f\x8b") {
             let mut unpacked = Vec::new();
             let mut decoder = flate2::bufread::MultiGzDecoder::new(&*bytes).take(MAX_UNPACKED_BYTES + 1);
@@ -79,14 +80,14 @@ impl<'a> Reader<'a> {
             bytes = unpacked.into();
         }
         if bytes.starts_with(b"PAR1") && bytes.get(4).is_some_and(u8::is_ascii_control) {
-            return parquet::read(self, bytes);
+            return parquet::read(self, bytes.into_owned().into());
         } else if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
             return excel::read(self, &bytes);
         }
         let label = &self.settings.encoding;
         let encoding = Encoding::for_label(label.as_bytes()).with_context(|| format!("unknown encoding `{label}`"))?;
         let (text, encoding, is_malformed) = encoding.decode(&bytes);
-        let fault = if is_malformed { text.find('\u{fffd}') } else { text.find('\0') };
+        let fault = if is_malformed { text.find('\u{fffd}') } else { memchr::memchr(0, text.as_bytes()) };
         if let Some(fault) = fault {
             let line = 1 + text[..fault].matches('\n').count();
             let likely = if text.contains('\0') { "utf-16le" } else { "windows-1252" };
@@ -131,6 +132,11 @@ impl<'a> Reader<'a> {
         absent.sort();
         ensure!(absent.is_empty(), "it lacks {}, which the first file has", words::names(absent));
         Ok(())
+    }
+
+    /// Makes room for about this many more rows, if there is that much memory.
+    pub fn expect_rows(&mut self, rows: usize) {
+        self.columns.iter_mut().for_each(|column| _ = column.values.try_reserve_exact(rows));
     }
 
     /// Records the line of a row whose cells have been added.

@@ -38,6 +38,9 @@ pub fn written(text: &str, decimal: Decimal) -> Option<(f64, Option<char>)> {
     if let Some(number) = plain(text.as_bytes(), Some(decimal)) {
         return Some((number, None));
     }
+    if text.starts_with(|it: char| it.is_ascii_alphabetic()) {
+        return None;
+    }
     let unit = text.chars().find(|it| UNITS.contains(it));
     let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
     let is_frame = |it: char| Some(it) == unit || it.is_whitespace();

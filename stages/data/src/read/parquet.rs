@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result};
 use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
+use arrow_array::types::{Float64Type, Int32Type};
 use arrow_array::{Array, make_array};
 use arrow_cast::cast;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 
 use super::{Cells, Reader};
 
 pub fn read(reader: &mut Reader, bytes: Bytes) -> Result<()> {
-    let file = ParquetRecordBatchReaderBuilder::try_new(bytes).context("it is a damaged Parquet file")?;
+    let file = ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()).context("it is a damaged Parquet file")?;
     let fields = file.schema().fields().clone();
     // The index that pandas writes has no name of the user's.
     let name = |name: &str| if name.starts_with("__index_level_") { String::new() } else { name.trim().to_owned() };
@@ -20,8 +20,23 @@ pub fn read(reader: &mut Reader, bytes: Bytes) -> Result<()> {
     if reader.names_only {
         return Ok(());
     }
+    reader.expect_rows(file.metadata().file_metadata().num_rows() as usize);
+    for (column, field) in reader.columns.iter_mut().zip(&fields) {
+        if matches!(field.data_type(), DataType::Dictionary(..)) {
+            column.mark_nominal();
+        }
+    }
+    // Text is mostly stored as codes, and is much quicker to read as such.
+    let coded = |field: &FieldRef| match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
+            Field::clone(field).with_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()))
+        }
+        _ => Field::clone(field),
+    };
+    let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields.iter().map(coded))).into());
+    let file = ArrowReaderMetadata::try_new(file.metadata().clone(), options)?;
     let mut line = 0;
-    for batch in file.with_batch_size(1 << 14).build()? {
+    for batch in ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, file).with_batch_size(1 << 12).build()? {
         let batch = batch.context("its data cannot be decoded; the compressions read are snappy and zstd")?;
         for (column, array) in reader.columns.iter_mut().zip(batch.columns()) {
             add(column, array).with_context(|| format!("column `{}` cannot be read", column.name))?;
@@ -38,13 +53,18 @@ fn add(column: &mut Cells, array: &dyn Array) -> Result<()> {
     match array.data_type() {
         kind if kind.is_floating() || (kind.is_numeric() && !column.is_verbatim) => {
             let numbers = cast(array, &DataType::Float64)?;
-            numbers.as_primitive::<Float64Type>().iter().for_each(|it| column.push_number(it.unwrap_or(f64::NAN)));
+            let numbers = numbers.as_primitive::<Float64Type>();
+            match numbers.null_count() {
+                0 => column.push_numbers(numbers.values()),
+                _ => column.push_numbers(&Vec::from_iter(numbers.iter().map(|it| it.unwrap_or(f64::NAN)))),
+            }
         }
-        DataType::Dictionary(_, values) => {
-            column.is_nominal = true;
-            column.is_verbatim |= column.values.is_empty();
-            add(column, &cast(array, values)?)?;
+        DataType::Dictionary(codes, texts) if **codes == DataType::Int32 && **texts == DataType::Utf8 => {
+            let coded = array.as_dictionary::<Int32Type>();
+            let texts = coded.values().as_string::<i32>();
+            column.push_coded(coded.keys_iter(), |code| texts.value(code));
         }
+        DataType::Dictionary(_, values) => add(column, &cast(array, values)?)?,
         // The values are in UTC whatever the zone, whose name would need a database of zones.
         DataType::Timestamp(unit, Some(_)) => {
             let naive = array.to_data().into_builder().data_type(DataType::Timestamp(*unit, None));

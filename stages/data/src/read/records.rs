@@ -129,6 +129,17 @@ impl Records {
         Ok(true)
     }
 
+    /// Whether [`Self::admits`] would take a line of text, as far as can be told without cutting it into cells.
+    #[inline]
+    pub fn surely_admits(&self, line: usize, cells: usize, text: &[u8]) -> bool {
+        let may_be_header =
+            || self.names.first().is_some_and(|name| text.trim_ascii_start().starts_with(name.as_bytes()));
+        line > self.header_line
+            && cells == self.names.len()
+            && text.iter().any(u8::is_ascii_alphanumeric)
+            && !may_be_header()
+    }
+
     pub fn end(self, reader: &mut Reader) {
         if let Some(first) = self.skipped.first() {
             let (rows, unit) = (count(self.skipped.len(), self.unit), self.unit);

@@ -6,7 +6,7 @@ use foldwise_api::Task;
 use rand::RngExt;
 use serde_json::{Value, json};
 
-use crate::support::{fails, files, load, noted, shown, source};
+use crate::support::{csv, fails, files, load, noted, shown, source};
 
 const CLEAN: &str = "age,tsh,site,seen,y
 61,1.25,Zürich,2024-01-02,no
@@ -138,6 +138,31 @@ fn a_broken_row_is_an_error_with_its_line() {
     fails(load("", json!({})), &["empty"]);
     fails(load(ARFF.replace("61,1.25,", "61,"), json!({})), &["line 10", "4 values"]);
     fails(load(&gzip(CLEAN.as_bytes())[..30], json!({})), &["gzip"]);
+}
+
+#[test]
+fn quoted_and_plain_lines_of_a_long_file_read_alike() {
+    let table = |is_quoted: fn(usize) -> bool, end: &str| {
+        let line = |row: usize| {
+            let gap = if row % 13 == 5 { "NA".into() } else { format!("{}e-2", row * 7) };
+            let cells = [
+                format!("{row}.25"),
+                gap,
+                "x".repeat(row % 20 + 1),
+                (row * row % 997).to_string(),
+                (row % 2).to_string(),
+            ];
+            if is_quoted(row) { format!("\"{}\"", cells.join("\",\"")) } else { cells.join(",") }
+        };
+        csv("a,b,c,d,y", 2000, line).replace('\n', end)
+    };
+    let digest = load(table(|_| true, "\n"), json!({})).unwrap().digest();
+    for end in ["\n", "\r\n", "\r"] {
+        for is_quoted in [|_| false, |row| row % 7 < 2] as [fn(usize) -> bool; 2] {
+            assert_eq!(load(table(is_quoted, end), json!({})).unwrap().digest(), digest);
+            fails(load(table(is_quoted, end) + "1.5x,1,x,1,1" + end, json!({})), &["`a`", "line 2002 of"]);
+        }
+    }
 }
 
 #[test]
