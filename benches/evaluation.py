@@ -3,8 +3,8 @@
     cargo build --release -p foldwise-bench-statistics
     python benches/evaluation.py 383x2x17 7679x3x13 1000000x2x20
 
-A study is ROWSxCLASSESxMODELS, on ten folds of synthetic predictions. Python computes the metrics, curves and tests, and
-leaves out the intervals. Its work per model and per pair is timed on `--sample` models and scaled up to the rest.
+A study is ROWSxCLASSESxMODELS, on ten folds of synthetic predictions. Python computes the metrics, curves and tests,
+and leaves out the intervals. Its work per model and per pair is timed on `--sample` models and scaled up to the rest.
 """
 
 import argparse

@@ -45,10 +45,12 @@ fn scenarios() -> Vec<Scenario> {
         usual.clone(),
         Scenario { folds: 5, ..usual.clone() },
         Scenario { folds: 5, repeats: 5, ..usual.clone() },
+        Scenario { repeats: 10, ..usual.clone() },
         Scenario { signal: 0.0, first_signal: 0.0, ..usual.clone() },
         Scenario { kind: "knn", settings: json!({"neighbours": 1}), ..usual.clone() },
-        // Not a false claim: this one shows that the tests can find something.
-        Scenario { first_signal: 1.0, ..usual },
+        // Not false claims: these show that the tests can find something.
+        Scenario { first_signal: 1.0, ..usual.clone() },
+        Scenario { first_signal: 1.0, repeats: 3, ..usual },
     ]
 }
 
@@ -62,7 +64,11 @@ fn main() -> Result<()> {
             if signal == first_signal { signal.to_string() } else { format!("{signal}, first {first_signal}") };
         for (size, models) in MODELS.iter().enumerate() {
             let rate = |test: usize| claims.iter().filter(|study| study[size][test]).count() as f64 / studies as f64;
-            let rates: Vec<String> = (0..=TESTS.len()).map(|test| format!("{:.1}%", 100.0 * rate(test))).collect();
+            let mut rates: Vec<String> = (0..=TESTS.len()).map(|test| format!("{:.1}%", 100.0 * rate(test))).collect();
+            if *models < 3 {
+                // Nemenyi's test needs three.
+                rates[TESTS.len()].clear();
+            }
             println!("| {kind} | {repeats} x {folds} | {signal} | {models} | {} |", rates.join(" | "));
         }
     }

@@ -24,8 +24,8 @@ use crate::metrics::classes_of_interest;
 /// Scores models on their test rows, fold by fold.
 ///
 /// `low` and `high` bound a 95% interval that allows for the training rows that folds share. An undefined value is null
-/// and is left out of means; `folds` counts the folds that a mean used. Curves and calibration are the positive class's,
-/// or with more than two classes each class's against the rest.
+/// and is left out of means; `folds` counts the folds that a mean used. Curves and calibration are the positive
+/// class's, or with more than two classes each class's against the rest.
 ///
 /// Tables:
 /// - `summary` (model, metric, mean, sd, low, high, folds)

@@ -21,9 +21,9 @@ use crate::metrics::Metric;
 
 /// Tests whether the differences between the models of an `evaluate` stage are more than noise.
 ///
-/// The verdict always comes from the corrected t-test, the only one of these that allows for the training rows that folds
-/// share. `p_holm` allows for all the comparisons of one test on one metric. Repeats never count a row twice, and the
-/// tests on rows keep a split's groups whole. The models must have the same test folds.
+/// The verdict always comes from the corrected t-test, the only one of these that allows for the training rows that
+/// folds share. `p_holm` allows for all the comparisons of one test on one metric. Repeats never count a row twice, and
+/// the tests on rows keep a split's groups whole. The models must have the same test folds.
 ///
 /// Tables:
 /// - `tests` (test, metric, class, model, reference, estimate, low, high, statistic, p, p_holm, effect, n, note):
@@ -33,8 +33,8 @@ use crate::metrics::Metric;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SignificanceTest {
-    /// The model that was chosen, before the study, to be compared with each of the others. A stage's bare name means all
-    /// its variants. Left out, every pair is compared, since the leader is only known afterwards.
+    /// The model that was chosen, before the study, to be compared with each of the others. A stage's bare name means
+    /// all its variants. Left out, every pair is compared, since the leader is only known afterwards.
     pub reference: Option<String>,
     /// The tests to list.
     pub tests: OneOrMany<Test>,
@@ -128,10 +128,10 @@ impl Summariser for SignificanceTest {
         let contest = self.contest(&models)?;
         let (mut findings, mut verdicts, mut ranks) = (on_rows::findings(&contest, self), Vec::new(), Table::new());
         for scores in FoldScores::of_each(&contest, &crate::lists::distinct(&self.metrics)) {
-            let corrected = scores.compare(Test::CorrectedT);
-            verdicts.push(verdict::of(&contest, &scores, &corrected, self.alpha));
-            findings.extend(corrected);
-            for test in [Test::PairedT, Test::Wilcoxon].into_iter().filter(|test| self.tests.contains(test)) {
+            verdicts.push(verdict::of(&contest, &scores, self.alpha));
+            for test in
+                [Test::CorrectedT, Test::PairedT, Test::Wilcoxon].into_iter().filter(|test| self.tests.contains(test))
+            {
                 findings.extend(scores.compare(test));
             }
             let ranking = scores.rank(self.alpha);

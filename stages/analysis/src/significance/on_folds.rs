@@ -1,7 +1,7 @@
 //! The tests that compare folds' scores.
 //!
-//! Only the corrected t-test gains from repeats. The others take their folds to be independent, so they are given as many
-//! folds as one repeat has.
+//! Only the corrected t-test gains from repeats. The others take their folds to be independent, so they are given as
+//! many folds as one repeat has.
 
 use foldwise_api::{Table, TestedModel};
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use super::findings::{Finding, family};
 use super::plan::Pair;
 use super::{Contest, Test};
 use crate::metrics::{Metric, Scores};
-use crate::paired::Spread;
+use crate::paired::{PairedT, Spread};
 use crate::statistics::{MeanRanks, wilcoxon};
 
 /// One metric's values.
@@ -46,10 +46,31 @@ impl<'a> FoldScores<'a> {
         family(self.contest.pairs.iter().map(|&pair| self.compare_pair(test, pair)))
     }
 
-    fn compare_pair(&self, test: Test, pair: Pair) -> Finding {
-        let repeats = self.by_repeat(|fold| {
+    /// The corrected t-tests, with the degrees of freedom of one repeat.
+    ///
+    /// The published test counts the folds of all repeats, though they hold the same rows. On repeated folds it then
+    /// tells equally good models apart about twice as often as its level allows.
+    pub fn compare_for_verdict(&self) -> Vec<Finding> {
+        family(self.contest.pairs.iter().map(|&pair| {
+            let repeats = self.differences(pair);
+            let (spread, folds) = (Spread::of(&repeats.concat()), longest(&repeats));
+            let error = spread.standard_error(self.contest.design.test_to_train);
+            let blank = Finding::new(Test::CorrectedT, Some(self.metric), Some(pair), folds);
+            match PairedT::new(spread.mean, error, folds as f64 - 1.0) {
+                Some(result) => blank.with_test(result),
+                None => Finding { estimate: spread.mean, ..blank },
+            }
+        }))
+    }
+
+    fn differences(&self, pair: Pair) -> Vec<Vec<f64>> {
+        self.by_repeat(|fold| {
             Some(self.values[pair.model][fold] - self.values[pair.reference][fold]).filter(|it| !it.is_nan())
-        });
+        })
+    }
+
+    fn compare_pair(&self, test: Test, pair: Pair) -> Finding {
+        let repeats = self.differences(pair);
         let mut spread = Spread::of(&repeats.concat());
         if test != Test::CorrectedT {
             spread.count = longest(&repeats);
@@ -70,6 +91,8 @@ impl<'a> FoldScores<'a> {
                 _ => finding.noting("the repeat with the median p"),
             };
         }
+        let is_lenient = test == Test::CorrectedT && repeats.len() > 1;
+        let finding = if is_lenient { finding.noting("lenient with repeats: see the verdict") } else { finding };
         match spread.test(if test == Test::CorrectedT { self.contest.design.test_to_train } else { 0.0 }) {
             None => finding.noting("the same difference in every fold"),
             Some(result) if spread.sd == 0.0 => {

@@ -3,7 +3,6 @@
 use foldwise_api::{Table, Text};
 
 use super::Contest;
-use super::findings::Finding;
 use super::on_folds::FoldScores;
 use crate::metrics::Metric;
 use crate::paired::NOISE;
@@ -33,8 +32,7 @@ struct Lead<'a> {
     is_significant: bool,
 }
 
-/// `findings` are the corrected t-tests of the contest's pairs.
-pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], alpha: f64) -> Verdict<'a> {
+pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, alpha: f64) -> Verdict<'a> {
     let (metric, models) = (scores.metric, contest.models);
     let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
     let mut order: Vec<(usize, f64)> =
@@ -50,6 +48,7 @@ pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], 
         };
     };
 
+    let findings = scores.compare_for_verdict();
     let lead_over = |&(rival, _): &(usize, f64)| {
         let (it, is_reversed) = findings.iter().find_map(|it| match (it.model?, it.reference?) {
             pair if pair == (leader, rival) => Some((it, false)),
@@ -65,16 +64,21 @@ pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], 
     };
     let leads: Vec<Lead> = order[1..].iter().filter_map(lead_over).collect();
     let name = &models[leader].name;
+    // A score just short of perfect must not read as 1.000.
+    let best = format!("{best:.*}", decimals(1.0 - best).max(decimals(best)));
     let text = match leads.first() {
-        None => format!("`{name}` has a mean {metric} of {best:.3}, and there is no other model to compare it with."),
+        None => format!("`{name}` has a mean {metric} of {best}, and there is no other model to compare it with."),
         Some(lead) => {
             let comparisons = findings.iter().filter(|it| !it.p.is_nan()).count();
             let is_runner_up = lead.rival == models[order[1].0].name;
             let rival = format!("{}`{}`", if is_runner_up { "" } else { "the reference " }, lead.rival);
             let first = if lead.estimate.abs() < NOISE {
-                format!("`{name}` and {rival} share the best mean {metric}, {best:.3}.")
+                format!("`{name}` and {rival} share the best mean {metric}, {best}.")
             } else {
-                format!("`{name}` has the best mean {metric}, {best:.3}. {}", lead.describe(&rival, sign, comparisons))
+                format!(
+                    "`{name}` has the best mean {metric}, {best}. {}",
+                    lead.describe(&rival, sign, comparisons, contest.design.repeats)
+                )
             };
             first + &on_the_rest(name, &leads[1..])
         }
@@ -84,12 +88,11 @@ pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], 
 }
 
 impl Lead<'_> {
-    fn describe(&self, rival: &str, sign: f64, comparisons: usize) -> String {
+    fn describe(&self, rival: &str, sign: f64, comparisons: usize, repeats: usize) -> String {
         if self.folds < 2 {
             return format!("Too few folds have a score for both it and {rival} to tell whether that is noise.");
         }
-        let decimals =
-            if self.estimate.abs() < 1e-3 { (1.0 - self.estimate.abs().log10().floor()) as usize } else { 3 };
+        let decimals = decimals(self.estimate);
         let lead = format!("Its lead over {rival} is {:.decimals$}", sign * self.estimate);
         if self.p_holm.is_nan() {
             return format!("{lead} in every fold alike, so the folds give no measure of the noise.");
@@ -97,15 +100,22 @@ impl Lead<'_> {
         let (low, high) = if sign > 0.0 { (self.low, self.high) } else { (-self.high, -self.low) };
         let judgement = if self.is_significant { "which is more than noise" } else { "which could be noise" };
         let p = if self.p_holm < 0.001 { "p < 0.001".to_owned() } else { format!("p = {:.3}", self.p_holm) };
+        let freedom = if repeats > 1 { " on one repeat's degrees of freedom" } else { "" };
         let holm = if comparisons > 1 {
             format!(" after Holm's correction for {comparisons} comparisons")
         } else {
             String::new()
         };
         format!(
-            "{lead} (95% interval {low:.decimals$} to {high:.decimals$}), {judgement} (corrected t-test, {p}{holm})."
+            "{lead} (95% interval {low:.decimals$} to {high:.decimals$}), {judgement} \
+             (corrected t-test{freedom}, {p}{holm})."
         )
     }
+}
+
+/// Enough to show two digits of a number, and at least three.
+fn decimals(number: f64) -> usize {
+    if number.abs() < NOISE { 3 } else { (1.0 - number.abs().log10().floor()).clamp(3.0, 8.0) as usize }
 }
 
 fn on_the_rest(leader: &str, leads: &[Lead]) -> String {

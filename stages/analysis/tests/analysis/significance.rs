@@ -171,3 +171,16 @@ fn rows_that_were_never_tested_count_for_nothing() {
     models.iter_mut().for_each(|model| model.groups = groups.clone());
     assert_eq!(summarise(KIND, json!({}), models).unwrap().digest(), all_tested.digest());
 }
+
+#[test]
+fn with_repeats_the_verdict_has_one_repeats_degrees_of_freedom() {
+    let mut trial = Trial::usual();
+    trial.models.truncate(2);
+    trial.folds.push((0..150).map(|row| row % 6).collect());
+    let artifact = trial.run(KIND, json!({"metrics": "auroc"}));
+    let test = expect(&artifact, "tests", json!({"test": "corrected-t"}));
+    let [estimate, statistic, high] = ["estimate", "statistic", "high"].map(|column| test[column].as_f64().unwrap());
+    // Student's quantiles at 11 and at 5 degrees of freedom.
+    assert!(((high - estimate) * statistic / estimate - 2.200_985_160).abs() < 1e-6);
+    expect(&artifact, "verdict", json!({"estimate": estimate, "high": estimate * (1.0 + 2.570_581_836 / statistic)}));
+}
