@@ -15,8 +15,8 @@ use crate::impute::MISSING_LEVEL;
 use crate::words;
 
 const POOLED_LEVEL: &str = "(other)";
-/// The most indicator values in a fold's training rows: 16 GiB of them.
-const MAX_VALUES: usize = 1 << 31;
+/// The most values that a stage may give a fold's training rows: 16 GiB of them.
+pub const MAX_VALUES: usize = 1 << 31;
 pub const DEFAULT_MAX_LEVELS: usize = 256;
 
 /// Turns each categorical column into one indicator per level of the fold's training rows.

@@ -1,5 +1,8 @@
 //! Wording that messages share.
 
+/// Items in a list, before it is cut short.
+const SHOWN: usize = 12;
+
 /// `1 row`, `2 rows`
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -12,10 +15,18 @@ pub fn names<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
 
 /// Joins the items, and cuts a long list short.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
-    const SHOWN: usize = 12;
     let items: Vec<String> = items.into_iter().collect();
     match items.split_at_checked(SHOWN) {
         Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
         _ => items.join(", "),
     }
+}
+
+/// Cuts a list of notes short, since a wide table can earn one for each column.
+pub fn first_notes(mut notes: Vec<String>) -> Vec<String> {
+    if notes.len() > SHOWN {
+        let rest = notes.split_off(SHOWN).len();
+        notes.push(format!("and {} on other columns", count(rest, "more note")));
+    }
+    notes
 }

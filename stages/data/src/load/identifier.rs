@@ -8,11 +8,13 @@ use super::numeric::Reading;
 /// In a grouping column, numbers and dates are numbered in ascending order from 0, and other text from here up.
 pub const UNORDERED: u32 = 1 << 31;
 
+/// Starts of names such as `patient_no`.
 const PEOPLE: &[&str] = &["patient", "subject", "participant", "person", "pat", "pt", "subj", "customer", "user"];
-const RECORDS: &[&str] = &["record", "case", "sample", "row", "serial", "study", "index", "idx", "unnamed", "x"];
+const RECORDS: &[&str] = &["record", "case", "sample", "row", "serial", "study", "index", "idx", "unnamed"];
 const IDS: &[&str] = &["id", "identifier", "uuid", "guid"];
 const NUMBERS: &[&str] = &["no", "nr", "nbr", "num", "number", "code", "key", "name"];
-const PERSONAL_IDS: &[&str] = &["mrn", "pid", "ptid", "usubjid", "patno", "seqn"];
+/// Whole names, which may also be those of categories.
+const PERSONAL: &[&str] = &["patient", "subject", "participant", "person", "mrn", "pid", "usubjid", "seqn"];
 
 /// A column that its name and its values mark as an identifier.
 #[derive(Clone, Copy)]
@@ -27,14 +29,14 @@ pub fn by_name(column: &Column, reading: &Reading) -> Option<Identifier> {
     let is_one_of = |starts: &[&str], ends: &[&str]| {
         starts.iter().filter_map(|start| joined.strip_prefix(start)).any(|end| ends.contains(&end))
     };
-    let is_personal = is_one_of(PEOPLE, IDS) || is_one_of(PEOPLE, NUMBERS) || is_one_of(PERSONAL_IDS, &[""]);
-    let is_person = is_one_of(&PEOPLE[..4], &[""]);
+    let is_personal = is_one_of(PEOPLE, IDS) || is_one_of(PEOPLE, NUMBERS);
+    let is_person = PERSONAL.contains(&joined.as_str());
     let is_camel =
         name.strip_suffix("Id").or(name.strip_suffix("ID")).is_some_and(|it| it.ends_with(char::is_lowercase));
     let has_id =
         is_camel || name.split(|it: char| !it.is_alphanumeric()).any(|word| IDS.contains(&&*word.to_lowercase()));
     let is_record = is_one_of(RECORDS, IDS) || is_one_of(RECORDS, NUMBERS);
-    let is_vague = is_one_of(&RECORDS[..9], &[""]) || is_one_of(NUMBERS, &[""]) || name == "#";
+    let is_vague = is_one_of(RECORDS, &[""]) || is_one_of(NUMBERS, &[""]) || name == "#";
     if !(is_personal || is_person || has_id || is_record || is_vague) {
         return None;
     }

@@ -64,6 +64,7 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
     let typing = Typing { settings, places: &places, rows: &target.rows, decimals };
 
     let (mut columns, mut features, mut groups, mut repeating) = (vec![], vec![], BTreeMap::new(), vec![]);
+    let mut remarks = Vec::new();
     for cells in all {
         let (name, mut column) = (cells.name.clone(), Column::new(&typing, cells.keeping(&target.rows)));
         let reading = Reading::of(&column);
@@ -81,7 +82,7 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
         }
         let verdict = match settings.drop.contains(&name) {
             true => Verdict::Ignored("dropped"),
-            false => match column.judge(&reading, &mut notes) {
+            false => match column.judge(&reading, &mut remarks) {
                 Err(_) if is_group => Verdict::Ignored("identifier"),
                 verdict => verdict?,
             },
@@ -100,6 +101,7 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
         }
     }
 
+    notes.extend(words::first_notes(remarks));
     add_indicators(settings, &mut columns, &mut features)?;
 
     let ignored = columns.iter().filter(|it| !group_columns.contains(&it.name)).filter_map(|it| match it.role {
@@ -114,10 +116,10 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
     let rows = Rows { frame: Frame { features }, labels: Arc::new(target.labels) };
     repeating.sort_by_key(|found| found.0);
     let ungrouped = repeating.first().filter(|found| !group_columns.contains(&found.1));
-    let mut checks = checks::predicting_columns(&rows, &target.counts);
+    let mut checks = Vec::from_iter(ungrouped.map(|(_, name, repeats)| checks::repeated_identifier(name, *repeats)));
     checks.extend(checks::conflicting_labels(&rows));
-    checks.extend(ungrouped.map(|(_, name, repeats)| checks::repeated_identifier(name, *repeats)));
-    notes.extend(checks.iter().map(|check| check.text.clone()));
+    checks.extend(checks::predicting_columns(&rows, &target.counts));
+    notes.extend(words::first_notes(checks.iter().map(|check| check.text.clone()).collect()));
     let profile = Profile {
         columns,
         classes: target.classes.clone(),

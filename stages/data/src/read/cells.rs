@@ -109,6 +109,10 @@ impl Cells {
     pub fn push_numbers(&mut self, numbers: &[f64]) {
         let start = self.values.len();
         self.values.extend(numbers.iter().map(|number| number.to_bits()));
+        // No early exit, so that the scan is vectorised.
+        if !self.is_verbatim && numbers.iter().fold(true, |all, number| all & (number.abs() < f64::INFINITY)) {
+            return;
+        }
         for (row, number) in (start..).zip(numbers) {
             if !number.is_finite() || self.is_verbatim {
                 self.values[row] =
@@ -150,7 +154,7 @@ impl Cells {
     /// How many rows have each text.
     pub fn text_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.texts.len()];
-        for &value in &self.values {
+        for &value in if counts.is_empty() { &[] } else { &self.values[..] } {
             if let Cell::Text(text) = value.into() {
                 counts[text] += 1;
             }
@@ -201,6 +205,9 @@ impl Cells {
 
 /// Each cell's number, given that of each text. It reuses the cells' memory.
 pub fn into_numbers(cells: Vec<u64>, of_texts: &[f64]) -> Vec<f64> {
+    if of_texts.is_empty() {
+        return cells.into_iter().map(f64::from_bits).collect();
+    }
     let number = |value: u64| match value.into() {
         Cell::Text(text) => of_texts[text],
         Cell::Number(number) => number,

@@ -11,7 +11,7 @@ use crate::load::Load;
 use crate::words;
 
 pub fn read(reader: &mut Reader, bytes: &[u8]) -> Result<()> {
-    let (sheet, top) = choose_sheet(bytes, reader.settings)?;
+    let (sheet, top) = choose_sheet(bytes, reader.settings, &mut reader.notes)?;
     let mut records = Records::begin(reader, &top, "row")?;
     for (line, row) in rows(&sheet).take(if reader.names_only { 0 } else { usize::MAX }) {
         let texts: Vec<String> = row.iter().map(text).collect();
@@ -30,7 +30,7 @@ pub fn read(reader: &mut Reader, bytes: &[u8]) -> Result<()> {
 }
 
 /// The sheet that the settings name, or else the only visible one that looks like their table.
-fn choose_sheet(bytes: &[u8], settings: &Load) -> Result<(Range<Data>, Top)> {
+fn choose_sheet(bytes: &[u8], settings: &Load, notes: &mut Vec<String>) -> Result<(Range<Data>, Top)> {
     let mut book = calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).context(
         "it is no workbook that can be opened: it is damaged, has a password, or is another kind of archive",
     )?;
@@ -43,14 +43,17 @@ fn choose_sheet(bytes: &[u8], settings: &Load) -> Result<(Range<Data>, Top)> {
             tables.push((&sheet.name, cells, top));
         }
     }
-    let rank = |top: &Top| (top.fits(settings), top.width().min(2));
+    let rank = |top: &Top| (top.begins_with_header(settings), top.fits(settings), top.width().min(2));
     let best = tables.iter().map(|table| rank(&table.2)).max();
     tables.retain(|table| Some(rank(&table.2)) == best);
     if tables.len() > 1 {
         bail!("{} could each be the table: name one with `sheet`", words::names(tables.iter().map(|table| table.0)));
     }
     let names = words::names(all.iter().map(|sheet| &sheet.name));
-    let (_, cells, top) = tables.pop().with_context(|| format!("set `sheet` to one of its sheets: {names}"))?;
+    let (name, cells, top) = tables.pop().with_context(|| format!("set `sheet` to one of its sheets: {names}"))?;
+    if all.len() > 1 && settings.sheet.is_none() {
+        notes.push(format!("the table is taken from sheet `{name}`: `sheet` names another"));
+    }
     Ok((cells, top))
 }
 

@@ -46,6 +46,11 @@ impl Top {
         self.wide().find(|row| row.1.contains(target))
     }
 
+    /// Whether the header is the first row of any width. In a list that explains the columns, the target comes later.
+    pub fn begins_with_header(&self, settings: &Load) -> bool {
+        self.naming_target(settings).is_some_and(|row| Some(row) == self.wide().next())
+    }
+
     /// Whether these rows look like the table that the settings speak of.
     pub fn fits(&self, settings: &Load) -> bool {
         let has_columns = self.wide().any(|row| row.1.len() == settings.columns.len());

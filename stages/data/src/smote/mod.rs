@@ -4,7 +4,7 @@ mod recipe;
 mod space;
 mod tomek;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use foldwise_api::{Artifact, FitData, Matrix, Parameters, Random, Resampler, Rows, Stage, Table, Task, Values};
 use foldwise_neighbours::{Index, Neighbour};
 use rand::RngExt;
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use self::recipe::Recipe;
 use self::space::Space;
+use crate::encode::MAX_VALUES;
 use crate::fitted::level_counts;
 use crate::words;
 
@@ -92,6 +93,10 @@ impl Resampler for Smote {
         let majority = (0..before.len()).rev().max_by_key(|&class| before[class]).unwrap_or(0);
         let target = (before[majority] as f64 * self.ratio).round() as usize;
 
+        let wanted: usize = before.iter().filter(|&&rows| rows > 1).map(|&rows| rows.max(target)).sum();
+        let fits = wanted.saturating_mul(train.frame.width()) <= MAX_VALUES;
+        ensure!(fits, "raising every class makes {wanted} rows, which would take over 16 GiB: lower `ratio`");
+
         let mut notes = Vec::from_iter(space.note());
         let mut recipe = Recipe::of_real_rows(train.len(), &space);
         for (class, name) in data.classes.iter().enumerate().filter(|&(class, _)| (1..target).contains(&before[class]))
@@ -99,9 +104,7 @@ impl Resampler for Smote {
             let rows: Vec<u32> =
                 (0..).zip(train.labels.iter()).filter(|it| *it.1 == class as u32).map(|it| it.0).collect();
             if rows.len() == 1 {
-                notes.push(format!(
-                    "class `{name}` has 1 training row, and nothing lies between one row: it gets no more"
-                ));
+                notes.push(format!("class `{name}` has 1 training row, which has no neighbour, so it is not raised"));
                 continue;
             } else if rows.len() <= self.neighbours {
                 let (count, used) = (rows.len(), words::count(rows.len() - 1, "neighbour"));
