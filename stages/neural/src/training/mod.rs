@@ -45,13 +45,7 @@ impl Recipe {
     /// How much of the gates' penalty applies in an epoch.
     fn penalty_share(&self, epoch: usize) -> f64 {
         let warms_up = self.gates.as_ref().is_some_and(|gates| gates.warm_up);
-        if warms_up {
-            (epoch as f64 / self.anneal_epochs() as f64)
-                .min(1.0)
-                .powi(std::env::var("POW").map_or(1, |s| s.parse().unwrap()))
-        } else {
-            1.0
-        }
+        if warms_up { (epoch as f64 / self.anneal_epochs() as f64).min(1.0).powi(2) } else { 1.0 }
     }
 
     fn ready<'a>(&self, data: &'a FitData, task: Task) -> Result<Ready<'a>> {

@@ -122,7 +122,7 @@ impl Training {
 #[serde(default)]
 pub struct Gates {
     /// What each open gate adds to the loss: a higher value keeps fewer columns. Left out, it is 0.001, or
-    /// ln(n) / n for n real training rows if that is more, since a small table lets noise columns lower the loss.
+    /// ln(n) / 2n for n real training rows if that is more, since a small table lets noise columns lower the loss.
     #[schemars(range(min = 0))]
     pub sparsity: Option<f64>,
     /// A column is kept if its gate's activation is above this. If none is, the most active one is kept.
@@ -157,7 +157,7 @@ impl Default for Gates {
             gate_learning_rate: 0.01,
             temperature_start: 2.0,
             temperature_end: 0.3,
-            anneal_epochs: 20,
+            anneal_epochs: 30,
             warm_up: true,
             centre: true,
         }
@@ -167,6 +167,6 @@ impl Default for Gates {
 impl Gates {
     pub(super) fn sparsity(&self, real_rows: usize) -> f64 {
         let rows = real_rows.max(1) as f64;
-        self.sparsity.unwrap_or((rows.ln() / rows).max(1e-3))
+        self.sparsity.unwrap_or((rows.ln() / (2.0 * rows)).max(1e-3))
     }
 }

@@ -29,7 +29,6 @@ fn mixed(seed: u64, rows: usize) -> Rows {
 }
 
 #[test]
-#[ignore = "the defaults are being tuned"]
 fn networks_learn_from_mixed_numeric_or_categorical_columns() {
     let tables: [fn(u64, usize) -> Rows; 3] = [
         mixed,

@@ -78,7 +78,6 @@ fn no_epoch_before_the_end_of_annealing_is_returned() {
 }
 
 #[test]
-#[ignore = "the defaults are being tuned"]
 fn default_gates_keep_five_real_columns_and_few_of_45_noise_columns() {
     let label = |x: &[f64], _| u32::from(x[0] + x[10] - x[20] + x[30] - x[40] > 0.5);
     let data = with_validation(&table(0, 1000, 50, false, label), 2);
