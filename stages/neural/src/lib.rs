@@ -16,9 +16,12 @@ pub const KINDS: &[Kind] =
     &[Kind::of::<kinds::GateTrain>(), Kind::of::<kinds::TransformerTrain>(), Kind::of::<kinds::MlpTrain>()];
 
 /// Whether this build has the `torch` backend, which `Device::Cuda` and `Device::TorchCpu` need.
-pub const HAS_TORCH: bool = false;
+pub const HAS_TORCH: bool = cfg!(feature = "cuda");
 
 /// How many GPUs this process can use.
 pub fn cuda_devices() -> usize {
+    #[cfg(feature = "cuda")]
+    return backend::torch::cuda_devices();
+    #[cfg(not(feature = "cuda"))]
     0
 }

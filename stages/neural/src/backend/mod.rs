@@ -9,6 +9,8 @@ pub mod cpu;
 mod dropout;
 mod memory;
 mod stack;
+#[cfg(feature = "cuda")]
+pub(crate) mod torch;
 
 pub use self::blueprint::{Blueprint, Linear, Norm, Source, Start, Weights};
 pub use self::dropout::Dropout;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use foldwise_api::{Device, Matrix};
 
 use super::{Blueprint, Network, cpu};
@@ -43,6 +43,15 @@ pub struct Batches {
     pub sparsity: f32,
     /// One for each batch.
     pub updates: Vec<Update>,
+}
+
+impl Batches {
+    /// Each batch's rows, their keys, its noise for this many gates, and its update.
+    pub(super) fn steps(&self, gates: usize) -> impl Iterator<Item = (&[u32], &[u32], &[f32], Update)> {
+        let batches = self.order.chunks(self.size).zip(self.row_keys.chunks(self.size)).zip(&self.updates).enumerate();
+        batches
+            .map(move |(step, ((rows, keys), &update))| (rows, keys, &self.gate_noise[step * gates..][..gates], update))
+    }
 }
 
 /// One AdamW step: `value = value · decay - step · mean / (sqrt(square) · correction + ε)`.
@@ -96,6 +105,9 @@ pub trait Scorer: Send + Sync {
 pub fn stack<'a>(device: Device, members: &[&'a Member]) -> Result<Box<dyn Stack + 'a>> {
     match device {
         Device::Cpu => Ok(Box::new(cpu::CpuStack::new(pulp::Arch::new(), members))),
+        #[cfg(feature = "cuda")]
+        _ => Ok(Box::new(super::torch::TorchStack::new(device, members)?)),
+        #[cfg(not(feature = "cuda"))]
         _ => without_torch(device),
     }
 }
@@ -103,10 +115,16 @@ pub fn stack<'a>(device: Device, members: &[&'a Member]) -> Result<Box<dyn Stack
 pub fn scorer(device: Device, model: Arc<Model>, parameters: &[f32], temperature: f32) -> Result<Box<dyn Scorer>> {
     match device {
         Device::Cpu => Ok(Box::new(cpu::CpuScorer::new(model, parameters, temperature))),
+        #[cfg(feature = "cuda")]
+        _ => Ok(Box::new(super::torch::TorchScorer::new(device, model, parameters, temperature)?)),
+        #[cfg(not(feature = "cuda"))]
         _ => without_torch(device),
     }
 }
 
+#[cfg(not(feature = "cuda"))]
 fn without_torch<T>(device: Device) -> Result<T> {
-    bail!("this build cannot use the device `{device}`: build it with scripts/build-cuda, or use `--device cpu`")
+    anyhow::bail!(
+        "this build cannot use the device `{device}`: build it with scripts/build-cuda, or use `--device cpu`"
+    )
 }

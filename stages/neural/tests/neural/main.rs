@@ -5,6 +5,8 @@ mod gradients;
 mod loss;
 mod operations;
 mod pytorch;
+#[cfg(feature = "cuda")]
+mod stacks;
 mod stages;
 mod support;
 mod training;

@@ -51,9 +51,8 @@ impl Fold<'_> {
         let gates = self.member.model.blueprint.gate_count();
         let pass = self.tape.rows_per_pass(&self.member.model);
         let mut loss = 0.0;
-        let steps = batches.order.chunks(batches.size).zip(batches.row_keys.chunks(batches.size)).zip(&batches.updates);
-        for (step, ((rows, row_keys), &update)) in steps.enumerate() {
-            self.tape.store.derive(&batches.gate_noise[step * gates..][..gates], temperature);
+        for (rows, row_keys, noise, update) in batches.steps(gates) {
+            self.tape.store.derive(noise, temperature);
             self.tape.store.clear_gradients();
             for (some_rows, row_keys) in rows.chunks(pass).zip(row_keys.chunks(pass)) {
                 loss += self.add_gradients(some_rows, row_keys, (rows.len() as f64).recip());
