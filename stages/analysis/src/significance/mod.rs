@@ -29,6 +29,7 @@ use crate::metrics::Metric;
 /// - `tests` (test, metric, class, model, reference, estimate, low, high, statistic, p, p_holm, effect, n, note):
 ///   `estimate` is the model's score minus the reference's, with a 95% interval
 /// - `verdict` (metric, leader, rival, estimate, low, high, p_holm, significant, beaten, text): one row per metric
+/// - `comparisons`: as `tests`, the corrected t-tests behind the verdict. With repeats they are stricter
 /// - `ranks` (metric, model, rank, critical_difference): mean ranks over folds, where 1 is best
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -127,8 +128,11 @@ impl Summariser for SignificanceTest {
         let models = study.models()?;
         let contest = self.contest(&models)?;
         let (mut findings, mut verdicts, mut ranks) = (on_rows::findings(&contest, self), Vec::new(), Table::new());
+        let mut comparisons = Vec::new();
         for scores in FoldScores::of_each(&contest, &crate::lists::distinct(&self.metrics)) {
-            verdicts.push(verdict::of(&contest, &scores, self.alpha));
+            let compared = scores.compare_for_verdict();
+            verdicts.push(verdict::of(&contest, &scores, &compared, self.alpha));
+            comparisons.extend(compared);
             for test in
                 [Test::CorrectedT, Test::PairedT, Test::Wilcoxon].into_iter().filter(|test| self.tests.contains(test))
             {
@@ -143,6 +147,7 @@ impl Summariser for SignificanceTest {
         Ok(Artifact::new()
             .with("tests", findings::table(&findings, &models))
             .with("verdict", verdict::table(&verdicts))
+            .with("comparisons", findings::table(&comparisons, &models))
             .with("ranks", ranks)
             .with_notes(verdicts.first().map(|verdict| verdict.text.clone())))
     }

@@ -52,14 +52,13 @@ impl<'a> FoldScores<'a> {
     /// tells equally good models apart about twice as often as its level allows.
     pub fn compare_for_verdict(&self) -> Vec<Finding> {
         family(self.contest.pairs.iter().map(|&pair| {
+            let published = self.compare_pair(Test::CorrectedT, pair);
             let repeats = self.differences(pair);
             let (spread, folds) = (Spread::of(&repeats.concat()), longest(&repeats));
             let error = spread.standard_error(self.contest.design.test_to_train);
             let blank = Finding::new(Test::CorrectedT, Some(self.metric), Some(pair), folds);
-            match PairedT::new(spread.mean, error, folds as f64 - 1.0) {
-                Some(result) => blank.with_test(result),
-                None => Finding { estimate: spread.mean, ..blank },
-            }
+            let blank = Finding { estimate: spread.mean, effect: published.effect, ..blank };
+            PairedT::new(spread.mean, error, folds as f64 - 1.0).map_or(blank.clone(), |result| blank.with_test(result))
         }))
     }
 
@@ -92,7 +91,7 @@ impl<'a> FoldScores<'a> {
             };
         }
         let is_lenient = test == Test::CorrectedT && repeats.len() > 1;
-        let finding = if is_lenient { finding.noting("lenient with repeats: see the verdict") } else { finding };
+        let finding = if is_lenient { finding.noting("lenient with repeats: see `comparisons`") } else { finding };
         match spread.test(if test == Test::CorrectedT { self.contest.design.test_to_train } else { 0.0 }) {
             None => finding.noting("the same difference in every fold"),
             Some(result) if spread.sd == 0.0 => {

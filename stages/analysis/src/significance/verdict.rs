@@ -3,6 +3,7 @@
 use foldwise_api::{Table, Text};
 
 use super::Contest;
+use super::findings::Finding;
 use super::on_folds::FoldScores;
 use crate::metrics::Metric;
 use crate::paired::NOISE;
@@ -32,7 +33,8 @@ struct Lead<'a> {
     is_significant: bool,
 }
 
-pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, alpha: f64) -> Verdict<'a> {
+/// `findings` are those of [`FoldScores::compare_for_verdict`].
+pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], alpha: f64) -> Verdict<'a> {
     let (metric, models) = (scores.metric, contest.models);
     let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
     let mut order: Vec<(usize, f64)> =
@@ -48,7 +50,6 @@ pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, alpha: f64) -> Verdict
         };
     };
 
-    let findings = scores.compare_for_verdict();
     let lead_over = |&(rival, _): &(usize, f64)| {
         let (it, is_reversed) = findings.iter().find_map(|it| match (it.model?, it.reference?) {
             pair if pair == (leader, rival) => Some((it, false)),

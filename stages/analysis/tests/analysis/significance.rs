@@ -182,5 +182,7 @@ fn with_repeats_the_verdict_has_one_repeats_degrees_of_freedom() {
     let [estimate, statistic, high] = ["estimate", "statistic", "high"].map(|column| test[column].as_f64().unwrap());
     // Student's quantiles at 11 and at 5 degrees of freedom.
     assert!(((high - estimate) * statistic / estimate - 2.200_985_160).abs() < 1e-6);
-    expect(&artifact, "verdict", json!({"estimate": estimate, "high": estimate * (1.0 + 2.570_581_836 / statistic)}));
+    for table in ["verdict", "comparisons"] {
+        expect(&artifact, table, json!({"estimate": estimate, "high": estimate * (1.0 + 2.570_581_836 / statistic)}));
+    }
 }
