@@ -28,6 +28,9 @@ struct Job {
     levels: Vec<usize>,
     /// The fit is repeated until this much time is spent, and the fastest counts.
     least_seconds: f64,
+    /// Whether to time the test rows' Shapley values alone, which then take the place of the probabilities.
+    #[serde(default)]
+    explain: bool,
 }
 
 fn main() -> Result<()> {
@@ -38,17 +41,21 @@ fn main() -> Result<()> {
     let data = FitData::new(names(job.classes), read(&job.folder.join("train"), &job.levels)?, None);
     let test = read(&job.folder.join("test"), &job.levels)?;
 
+    let fit = || learner.restore(&learner.fit(&data, &Task::seeded(job.seed))?, Device::Cpu);
+    let explained = job.explain.then(fit).transpose()?;
     let (began, mut fastest) = (ProcessTime::now(), f64::INFINITY);
-    let probabilities = loop {
+    let answers = loop {
         let start = ProcessTime::now();
-        let artifact = learner.fit(&data, &Task::seeded(job.seed))?;
-        let probabilities = learner.restore(&artifact, Device::Cpu)?.predict(&test.frame)?;
+        let answers = match &explained {
+            Some(model) => model.shapley_values(&test.frame).context("the model has no exact Shapley values")??.values,
+            None => fit()?.predict(&test.frame)?.values,
+        };
         fastest = fastest.min(start.elapsed().as_secs_f64());
         if began.elapsed().as_secs_f64() >= job.least_seconds {
-            break probabilities;
+            break answers;
         }
     };
-    let bytes: Vec<u8> = probabilities.values.iter().flat_map(|value| value.to_ne_bytes()).collect();
+    let bytes: Vec<u8> = answers.iter().flat_map(|value| value.to_ne_bytes()).collect();
     std::fs::write(job.folder.join("probabilities"), bytes)?;
     println!("{fastest}");
     Ok(())

@@ -108,6 +108,25 @@ pub struct Matrix<T> {
 }
 
 impl<T> Matrix<T> {
+    /// From columns of one length, with each value through `convert`.
+    pub fn of_columns<S: Copy>(inputs: &[&[S]], convert: impl Fn(S) -> T) -> Self
+    where
+        T: Copy + Default,
+    {
+        // A block of rows stays in cache while each column is written into it.
+        const BLOCK: usize = 64;
+        let (rows, columns) = (inputs.first().map_or(0, |input| input.len()), inputs.len());
+        let mut values = vec![T::default(); rows * columns];
+        for (block, target) in values.chunks_mut(BLOCK * columns.max(1)).enumerate() {
+            for (column, input) in inputs.iter().enumerate() {
+                for (row, &value) in target.chunks_exact_mut(columns).zip(&input[block * BLOCK..]) {
+                    row[column] = convert(value);
+                }
+            }
+        }
+        Self { rows, columns, values }
+    }
+
     pub fn row(&self, row: usize) -> &[T] {
         &self.values[row * self.columns..][..self.columns]
     }
@@ -139,18 +158,6 @@ impl Frame {
 
     /// [`Self::inputs`] in row-major order, each through `convert` (`|value| value as f32`, for instance).
     pub fn matrix<T: Copy + Default>(&self, convert: impl Fn(f64) -> T) -> Result<Matrix<T>> {
-        // A block of rows stays in cache while each column is written into it.
-        const BLOCK: usize = 64;
-        let inputs = self.inputs()?;
-        let (rows, columns) = (self.rows(), inputs.len());
-        let mut values = vec![T::default(); rows * columns];
-        for (block, target) in values.chunks_mut(BLOCK * columns).enumerate() {
-            for (column, input) in inputs.iter().enumerate() {
-                for (row, &value) in target.chunks_exact_mut(columns).zip(&input[block * BLOCK..]) {
-                    row[column] = convert(value);
-                }
-            }
-        }
-        Ok(Matrix { rows, columns, values })
+        Ok(Matrix::of_columns(&self.inputs()?, convert))
     }
 }

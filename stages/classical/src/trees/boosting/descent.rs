@@ -5,7 +5,7 @@ use foldwise_api::{FitData, Random, Task};
 
 use super::{Boosted, Derivatives, LogLoss, Rounds, boost};
 use crate::trees::inputs::Inputs;
-use crate::trees::model::{Grown, Linked};
+use crate::trees::model::{Grown, Linked, Walkers};
 use crate::trees::rows::choose;
 
 pub struct Descent {
@@ -50,6 +50,7 @@ impl Descent {
         let (damping, drawn) = ((self.damping)(loss.outputs.len() as f64), (self.subsample * all as f64) as usize);
         // Rows that a tree was not grown on are in none of its leaves, so they have to walk it.
         let columns = (drawn < all).then(|| inputs.columns(&data.train.frame)).transpose()?;
+        let walkers = columns.as_ref().map(|columns| Walkers::new(columns, 0..all));
         let (mut rows, mut derivatives, mut random) = (Vec::new(), vec![[0.0; 2]; all], task.random("trees"));
         boost(self.rounds, data, class_weights, inputs, intercepts, || {
             let mut trees = Grown::default();
@@ -60,17 +61,17 @@ impl Descent {
                 let (logits, mut tree) = (&mut loss.logits[output][..], Grown::default());
                 let leaf = &mut |rows: &[u32], extra_l2: f64, grown: &mut Grown| {
                     let step = self.step(rows, &derivatives, self.l2 + extra_l2);
-                    if columns.is_none() {
+                    if walkers.is_none() {
                         rows.iter().for_each(|&row| logits[row as usize] += step);
                     }
                     grown.push_leaf(rows.len() as f64, [step]);
                 };
                 let (weights, random) = (&loss.weights[..], &mut random);
                 grow(Round { rows: &rows, derivatives: &derivatives, weights, random, grown: &mut tree, leaf });
-                if let Some(columns) = &columns {
+                if let Some(walkers) = &walkers {
                     tree.classes = vec![0];
                     tree.check()?;
-                    Linked::new(&tree.stored(), columns.len(), 1)?.add_to(logits, 1, columns);
+                    walkers.add(&Linked::new(&tree.stored(), inputs.len(), 1)?, logits, 1);
                 }
                 tree.classes = vec![loss.outputs[output] as u32];
                 trees.append(tree);

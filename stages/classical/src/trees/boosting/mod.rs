@@ -6,12 +6,12 @@ mod loss;
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, ensure};
-use foldwise_api::{FitData, Probabilities};
+use foldwise_api::{FitData, Probabilities, Rows};
 
 pub use self::descent::{Descent, Round};
 pub use self::loss::{Derivatives, LogLoss, exp};
 use super::inputs::Inputs;
-use super::model::{Fitted, Grown, Linked};
+use super::model::{Fitted, Grown, Linked, Walkers};
 
 #[derive(Clone, Copy)]
 pub struct Rounds {
@@ -31,8 +31,10 @@ pub fn boost(
     intercepts: Vec<f64>,
     mut round: impl FnMut() -> Result<Option<Grown>>,
 ) -> Result<Boosted> {
-    let mut validation =
-        rounds.patience.map(|_| Validation::new(data, class_weights, inputs, &intercepts)).transpose()?;
+    let missing = "`patience` needs validation rows: set the split's `validation`";
+    let rows = rounds.patience.map(|_| data.validation.as_ref().context(missing)).transpose()?;
+    let columns = rows.map(|rows| inputs.columns(&rows.frame)).transpose()?.unwrap_or_default();
+    let mut validation = rows.map(|rows| Validation::new(rows, &columns, class_weights, &intercepts)).transpose()?;
     let (mut grown, mut on_trial) = (Grown::default(), Vec::new());
     let (mut kept, mut least_loss) = (0, f64::INFINITY);
     // One class leaves nothing to learn.
@@ -72,7 +74,8 @@ pub fn equal_intercepts(class_weights: &[f64]) -> Vec<f64> {
 }
 
 struct Validation<'a> {
-    columns: Vec<Cow<'a, [f64]>>,
+    walkers: Walkers<'a>,
+    inputs: usize,
     labels: &'a [u32],
     /// A class with no training row weighs 0, so its rows do not make the loss infinite.
     class_weights: &'a [f64],
@@ -80,21 +83,19 @@ struct Validation<'a> {
 }
 
 impl<'a> Validation<'a> {
-    fn new(data: &'a FitData, class_weights: &'a [f64], inputs: &Inputs, intercepts: &[f64]) -> Result<Self> {
-        let rows =
-            data.validation.as_ref().context("`patience` needs validation rows: set the split's `validation`")?;
+    fn new(rows: &'a Rows, columns: &'a [Cow<[f64]>], class_weights: &'a [f64], intercepts: &[f64]) -> Result<Self> {
         let any_counts = rows.labels.iter().any(|&label| class_weights[label as usize] > 0.0);
         ensure!(
             any_counts,
             "no validation row has a class that the training rows have: raise the split's `validation`"
         );
-        let (columns, logits) = (inputs.columns(&rows.frame)?, intercepts.repeat(rows.len()));
-        Ok(Self { columns, labels: &rows.labels, class_weights, logits })
+        let (walkers, logits) = (Walkers::new(columns, 0..rows.len()), intercepts.repeat(rows.len()));
+        Ok(Self { walkers, inputs: columns.len(), labels: &rows.labels, class_weights, logits })
     }
 
     fn loss_with(&mut self, trees: &Grown) -> Result<f64> {
         let classes = self.class_weights.len();
-        Linked::new(&trees.stored(), self.columns.len(), classes)?.add_to(&mut self.logits, classes, &self.columns);
+        self.walkers.add(&Linked::new(&trees.stored(), self.inputs, classes)?, &mut self.logits, classes);
         let probabilities = Probabilities::from_logits(classes, self.logits.clone());
         let loss = |(row, &label): (&[f64], &u32)| {
             -self.class_weights[label as usize] * row[label as usize].max(f64::MIN_POSITIVE).ln()

@@ -3,17 +3,19 @@
 //! A node's rows become keys with a rank in the upper half. The lower half is a row's place in the node or, with
 //! [`POOLED`], a pool of rows of one rank that were tallied together. One sweep over the ordered keys scores the cuts.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use foldwise_api::Random;
 
-use super::criterion::{Criterion, NEARLY, Sample};
-use super::ranks::{Ranked, with_ranks};
+use super::criterion::{CHUNK, Criterion, NEARLY, Sample};
+use super::flags::Flag;
+use super::ranks::{Column, Columns, Ranked, with_ranks};
 use super::{Offer, Splitter, sorting};
 use crate::sums::vectorised;
 use crate::trees::inputs::between;
 use crate::trees::model::{GroupSet, Rule};
-use crate::trees::rows::partition;
+use crate::trees::rows::{partition, prefetch};
 
 const POOLED: u32 = 1 << 31;
 
@@ -22,10 +24,12 @@ pub struct BestSplitter<'a, C: Criterion> {
     pub samples: Vec<Sample>,
     pub rows: Vec<u32>,
     criterion: C,
-    columns: &'a [Ranked],
+    columns: &'a Columns,
     node: Range<usize>,
-    /// By place in the node.
+    /// By place in the node, and padded with empty samples.
     own: Vec<Sample>,
+    /// By word of flags.
+    words: Vec<Words>,
     total: C::Tally,
     left: C::Tally,
     ceiling: f64,
@@ -36,6 +40,15 @@ pub struct BestSplitter<'a, C: Criterion> {
     pool_rows: Vec<u32>,
     spare_keys: Vec<u64>,
     spare_rows: Vec<u32>,
+}
+
+/// One word of flags for the rows of a node.
+#[derive(Clone, Default)]
+struct Words {
+    /// By place in the node, and padded with zeros. Empty until the node needs them.
+    own: Vec<u32>,
+    /// The flags that differ among them.
+    varying: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +76,7 @@ fn rank(key: u64) -> u32 {
 }
 
 impl<'a, C: Criterion> BestSplitter<'a, C> {
-    pub fn new(criterion: C, columns: &'a [Ranked], samples: Vec<Sample>) -> Self {
+    pub fn new(criterion: C, columns: &'a Columns, samples: Vec<Sample>) -> Self {
         let rows = samples.len();
         Self {
             samples,
@@ -71,6 +84,7 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
             columns,
             node: 0..0,
             own: Vec::with_capacity(rows),
+            words: vec![Words::default(); columns.flags.words.len()],
             total: criterion.empty(),
             left: criterion.empty(),
             criterion,
@@ -109,7 +123,7 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
     fn order(&mut self, column: &Ranked, mut count: usize) -> usize {
         let (width, ranks) = (self.total.as_ref().len(), column.distinct.len() + 1);
         let pools_all = column.is_categorical || ranks <= count + 2;
-        let common = column.common.filter(|_| count < self.own.len());
+        let common = column.common.filter(|_| count < self.node.len());
         let pools = if pools_all { ranks } else { usize::from(common.is_some()) };
         self.pools.clear();
         self.pools.resize(pools * width, 0.0);
@@ -123,7 +137,7 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
             let pool = if pools_all { common as usize } else { 0 };
             let rest = self.total.as_ref().iter().zip(&*uncommon).map(|(total, uncommon)| total - uncommon);
             self.pools[pool * width..].iter_mut().zip(rest).for_each(|(sum, rest)| *sum = rest);
-            self.pool_rows[pool] = (self.own.len() - count) as u32;
+            self.pool_rows[pool] = (self.node.len() - count) as u32;
         }
         if !pools_all {
             self.keys[count] = key(common.unwrap_or_default(), POOLED);
@@ -154,8 +168,10 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
         let (keys, own, total) = (&self.keys[..count], &self.own[..], self.total.as_ref());
         let mut tally = self.criterion.empty();
         let left = tally.as_mut();
-        let (mut rows, mut best) = (0, (self.best.score, 0));
+        // Scores order as their bits do, and comparing integers keeps the chain from one cut to the next short.
+        let (mut rows, mut best) = (0, (self.best.score.to_bits() as i64, 0));
         for (place, pair) in keys.windows(2).enumerate() {
+            prefetch(own, keys.get(place + 16).map_or(0, |&key| key as u32 as usize));
             if let Some(&sample) = own.get(pair[0] as u32 as usize) {
                 C::add(left, sample);
                 rows += 1;
@@ -165,17 +181,46 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
                 left.iter_mut().zip(sums).for_each(|(left, sum)| *left += sum);
                 rows += self.pool_rows[pool] as usize;
             }
-            let score = self.criterion.score(left, total);
-            let is_cut = (rank(pair[0]) != rank(pair[1])) & (rows >= least) & (rows + least <= own.len());
-            best = std::hint::select_unpredictable(is_cut & (score > best.0), (score, place + 1), best);
+            let score = self.criterion.score(left, total).to_bits() as i64;
+            let is_cut = (rank(pair[0]) != rank(pair[1])) & (rows >= least) & (rows + least <= self.node.len());
+            best = select_unpredictable(is_cut & (score > best.0), (score, place + 1), best);
         }
-        self.best.score = best.0;
+        self.best.score = f64::from_bits(best.0 as u64);
         (best.1 > 0).then_some(best.1)
     }
 
     #[inline(always)]
-    fn search(&mut self, input: usize, least: usize) -> Offer {
-        let column = &self.columns[input];
+    fn search_flag(&mut self, input: usize, flag: Flag, least: usize) -> Offer {
+        let (words, mask) = (&mut self.words[flag.word], 1 << flag.bit);
+        if words.own.is_empty() {
+            let (all, mut in_any, mut in_all) = (&self.columns.flags.words[flag.word][..], 0, u32::MAX);
+            let of_rows = self.rows[self.node.clone()].iter().map(|&row| all[row as usize]);
+            words.own.extend(of_rows.map(|word| {
+                (in_any, in_all) = (in_any | word, in_all & word);
+                word
+            }));
+            words.own.extend([0; CHUNK]);
+            words.varying = in_any ^ in_all;
+        }
+        if words.varying & mask == 0 {
+            return Offer::Constant;
+        }
+        if least > 1 {
+            let flagged = words.own.iter().filter(|&word| word & mask != 0).count();
+            if flagged.min(self.node.len() - flagged) < least {
+                return Offer::Considered;
+            }
+        }
+        self.left.as_mut().fill(0.0);
+        C::add_flagged(self.left.as_mut(), self.own.as_chunks().0, words.own.as_chunks().0, mask);
+        let score = self.criterion.score(self.left.as_ref(), self.total.as_ref());
+        let best = (self.best.score, self.best.input);
+        (self.best.score, self.best.input) = select_unpredictable(score > best.0, (score, input), best);
+        Offer::Considered
+    }
+
+    #[inline(always)]
+    fn search_ranks(&mut self, input: usize, column: &Ranked, least: usize) -> Offer {
         let count = match self.gather(column) {
             0 => return Offer::Constant,
             count => self.order(column, count),
@@ -203,7 +248,7 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
                 self.best.groups = listed.iter().map(|&key| rank(key) as usize).collect();
             }
         }
-        if self.best.score >= self.ceiling * NEARLY { Offer::Perfect } else { Offer::Considered }
+        Offer::Considered
     }
 }
 
@@ -222,15 +267,24 @@ impl<C: Criterion> Splitter for BestSplitter<'_, C> {
             ceiling += C::ceiling(sample);
             varies |= sample.target != self.own[0].target;
         }
+        self.own.extend([Sample::default(); CHUNK - 1]);
+        self.words.iter_mut().for_each(|words| words.own.clear());
         (self.node, self.total, self.ceiling, self.best) = (node, total, ceiling, Cut::NONE);
         varies
     }
 
     fn consider(&mut self, input: usize, min_samples_leaf: usize, _: &mut Random) -> Offer {
-        vectorised(
-            #[inline(always)]
-            || self.search(input, min_samples_leaf),
-        )
+        let offer = match &self.columns.by_input[input] {
+            Column::Flag(flag) => vectorised(
+                #[inline(always)]
+                || self.search_flag(input, *flag, min_samples_leaf),
+            ),
+            Column::Ranked(column) => vectorised(
+                #[inline(always)]
+                || self.search_ranks(input, column, min_samples_leaf),
+            ),
+        };
+        if self.best.score >= self.ceiling * NEARLY { Offer::Perfect } else { offer }
     }
 
     fn split(&mut self) -> Option<(usize, Rule, usize)> {
@@ -238,7 +292,18 @@ impl<C: Criterion> Splitter for BestSplitter<'_, C> {
         if score == Cut::NONE.score {
             return None;
         }
-        let (column, rows, spare) = (&self.columns[input], &mut self.rows[self.node.clone()], &mut self.spare_rows);
+        let (rows, spare) = (&mut self.rows[self.node.clone()], &mut self.spare_rows);
+        let column = match &self.columns.by_input[input] {
+            Column::Ranked(column) => column,
+            Column::Flag(flag) => {
+                let left = partition(rows, spare, self.columns.flags.is_low(*flag));
+                return Some((
+                    input,
+                    Rule::AtMost { threshold: flag.threshold, missing_left: 2 * left > rows.len() },
+                    left,
+                ));
+            }
+        };
         let also_left = if missing_left == Some(true) { column.missing() } else { below };
         let left = with_ranks!(column, ranks => {
             let ranks = &ranks[..];

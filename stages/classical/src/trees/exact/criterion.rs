@@ -1,5 +1,7 @@
 //! How the exact grower scores a cut from sums over the rows on each side.
 
+use std::array::from_fn;
+
 /// A training row: its weight, and its class or residual.
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
@@ -7,6 +9,8 @@ pub struct Sample {
     pub target: f64,
 }
 
+/// A node's samples are padded to a multiple of this, so that loops over them have no remainder.
+pub const CHUNK: usize = 8;
 /// Added to a side's weight, as a share of the node's. Subtraction may leave a light side with none.
 const LEAST_SHARE: f64 = 1e-14;
 /// A score this close to the ceiling differs from it only by rounding.
@@ -20,10 +24,20 @@ pub trait Criterion {
 
     fn add(tally: &mut [f64], sample: Sample);
 
+    /// Adds the samples whose words have the bit of `mask`.
+    #[inline(always)]
+    fn add_flagged(tally: &mut [f64], samples: &[[Sample; CHUNK]], words: &[[u32; CHUNK]], mask: u32) {
+        for (&sample, word) in samples.as_flattened().iter().zip(words.as_flattened()) {
+            if word & mask != 0 {
+                Self::add(tally, sample);
+            }
+        }
+    }
+
     /// The row's part of the score of a cut with two pure sides.
     fn ceiling(sample: Sample) -> f64;
 
-    /// The ceiling less both sides' weighted impurity.
+    /// The ceiling less both sides' weighted impurity, which is never negative.
     fn score(&self, left: &[f64], total: &[f64]) -> f64;
 
     /// What the groups of a categorical input are ordered by.
@@ -45,6 +59,20 @@ impl Criterion for Variance {
         let tally = &mut tally[..2];
         tally[0] += sample.weight;
         tally[1] += sample.weight * sample.target;
+    }
+
+    #[inline(always)]
+    fn add_flagged(tally: &mut [f64], samples: &[[Sample; CHUNK]], words: &[[u32; CHUNK]], mask: u32) {
+        let (mut weights, mut sums) = ([0.0; CHUNK], [0.0; CHUNK]);
+        for (samples, words) in samples.iter().zip(words) {
+            let all: [f64; CHUNK] = from_fn(|lane| samples[lane].weight);
+            let own: [f64; CHUNK] = from_fn(|lane| if words[lane] & mask != 0 { all[lane] } else { 0.0 });
+            weights = from_fn(|lane| weights[lane] + own[lane]);
+            sums = from_fn(|lane| sums[lane] + own[lane] * samples[lane].target);
+        }
+        for (tally, [a, b, c, d, e, f, g, h]) in tally.iter_mut().zip([weights, sums]) {
+            *tally += ((a + e) + (c + g)) + ((b + f) + (d + h));
+        }
     }
 
     #[inline(always)]
@@ -99,7 +127,9 @@ impl Criterion for Classes {
         let sides = left[1..].iter().zip(&total[1..]).map(|(left, total)| (*left, total - left));
         if self.entropy {
             let term = |part: f64, whole: f64| if part > 0.0 { part * (part / whole).ln() } else { 0.0 };
-            return total[0] + sides.map(|(left, right)| term(left, weights.0) + term(right, weights.1)).sum::<f64>();
+            let terms = sides.map(|(left, right)| term(left, weights.0) + term(right, weights.1));
+            // Entropy is at most the logarithm of the number of classes, so in this unit it is under 1.
+            return total[0] + terms.sum::<f64>() / 32.0;
         }
         let squares = sides.fold((0.0, 0.0), |sums, (left, right)| (sums.0 + left * left, sums.1 + right * right));
         (squares.0 * weights.1 + squares.1 * weights.0) / (weights.0 * weights.1)

@@ -2,6 +2,8 @@
 
 mod best;
 mod criterion;
+mod flags;
+mod panels;
 mod random;
 mod ranks;
 mod sorting;
@@ -13,8 +15,9 @@ use foldwise_api::Random;
 pub use self::best::BestSplitter;
 pub(super) use self::criterion::{Classes, with_criterion};
 pub use self::criterion::{Criterion, Sample, Variance};
-pub use self::random::{RandomSplitter, Spread};
-pub use self::ranks::Ranked;
+pub use self::panels::Panels;
+pub use self::random::RandomSplitter;
+pub use self::ranks::Columns;
 use super::model::{Grown, Rule};
 use super::rows::below;
 

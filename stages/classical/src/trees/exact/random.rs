@@ -1,97 +1,75 @@
 //! Tries one random cut of an input, as extremely randomised trees do.
 //!
 //! Rows are numbered class by class and stay in that order, so a class's weight on one side of a cut is a plain count.
+//! The first input that a node draws from a panel has all of that panel's cuts counted.
 
 use std::ops::Range;
 
 use foldwise_api::Random;
-use rand::RngExt;
+use rand::Rng;
 
 use super::criterion::{Criterion, NEARLY, Sample};
+use super::panels::{Counts, Line, Panels, Place};
 use super::{Offer, Splitter};
 use crate::sums::vectorised;
-use crate::trees::inputs::between;
 use crate::trees::model::Rule;
 use crate::trees::rows::partition;
 
-/// An input in few bytes, since gathering its values is most of the work.
-pub enum Spread {
-    /// At most two values: 1 marks the higher.
-    Flags { flags: Vec<u8>, low: f64, high: f64 },
-    /// The [`ordered`] single-precision distance from `origin`, which keeps the digits of values that are far from 0.
-    Numbers { numbers: Vec<i32>, origin: f64 },
-}
-
-/// Turns the bits of a float into an integer of the same order, and back.
-#[inline(always)]
-fn ordered(bits: i32) -> i32 {
-    bits ^ (bits >> 31 & i32::MAX)
-}
-
-fn to_number(distance: f64) -> i32 {
-    ordered(((distance as f32).clamp(f32::MIN, f32::MAX) + 0.0).to_bits() as i32)
-}
-
-fn to_distance(number: i32) -> f64 {
-    f32::from_bits(ordered(number) as u32).into()
-}
-
-impl Spread {
-    /// `values` has no NaN, and `order` lists the rows class by class.
-    pub fn new(values: &[f64], order: &[u32]) -> Self {
-        let widen = |(low, high): (f64, f64), &value: &f64| (value.min(low), value.max(high));
-        let (low, high) = values.iter().fold((f64::MAX, f64::MIN), widen);
-        let in_order = order.iter().map(|&row| values[row as usize]);
-        if values.iter().all(|&value| (value == low) | (value == high)) {
-            return Self::Flags { flags: in_order.map(|value| u8::from(value != low)).collect(), low, high };
-        }
-        let origin = 0.0_f64.clamp(low, high);
-        Self::Numbers { numbers: in_order.map(|value| to_number(value - origin)).collect(), origin }
-    }
-}
-
 pub struct RandomSplitter<'a, C: Criterion> {
     criterion: C,
-    columns: &'a [Spread],
+    panels: &'a Panels,
+    /// By input.
+    places: &'a [Place],
     /// By row, ascending.
     labels: &'a [u32],
+    /// By class: the row after its last, and a row's weight.
+    ends: Vec<u32>,
     class_weights: &'a [f64],
     rows: Vec<u32>,
-    node: Range<usize>,
-    /// For each class in the node, its places there and one row of it.
-    runs: Vec<(Range<usize>, Sample)>,
-    total: C::Tally,
-    left: C::Tally,
-    ceiling: f64,
-    best: Option<Cut>,
-    gathered: Vec<i32>,
     spare: Vec<u32>,
+    node: Range<usize>,
+    /// How many nodes have been opened.
+    visit: u64,
+    /// For each class in the node: its places there, and one row of it.
+    runs: Vec<Range<usize>>,
+    samples: Vec<Sample>,
+    total: C::Tally,
+    right: C::Tally,
+    ceiling: f64,
+    /// The score and the input.
+    best: (f64, usize),
+    /// For each panel of numbers, then for each word of flags.
+    cuts: Vec<Cuts>,
 }
 
-#[derive(Clone, Copy)]
-struct Cut {
-    score: f64,
-    input: usize,
-    /// The largest number or flag that goes left.
-    limit: i32,
+#[derive(Clone, Default)]
+struct Cuts {
+    /// The node that these are for.
+    visit: u64,
+    limits: Line,
+    right: Counts,
 }
 
 impl<'a, C: Criterion> RandomSplitter<'a, C> {
-    pub fn new(criterion: C, columns: &'a [Spread], labels: &'a [u32], class_weights: &'a [f64]) -> Self {
+    pub fn new(criterion: C, panels: &'a Panels, places: &'a [Place], labels: &'a [u32], weights: &'a [f64]) -> Self {
         Self {
-            columns,
+            panels,
+            places,
             labels,
-            class_weights,
+            ends: (0..weights.len() as u32).map(|class| labels.partition_point(|&it| it <= class) as u32).collect(),
+            class_weights: weights,
             rows: Vec::new(),
+            spare: vec![0; labels.len()],
             node: 0..0,
+            visit: 0,
             runs: Vec::new(),
+            samples: Vec::new(),
             total: criterion.empty(),
-            left: criterion.empty(),
+            right: criterion.empty(),
             criterion,
             ceiling: 0.0,
-            best: None,
-            gathered: vec![0; labels.len()],
-            spare: vec![0; labels.len()],
+            best: (f64::MIN, 0),
+            cuts: vec![Cuts::default(); panels.numbers.len() + panels.flags.words.len()],
         }
     }
 
@@ -101,52 +79,19 @@ impl<'a, C: Criterion> RandomSplitter<'a, C> {
         self.rows.extend(0..self.labels.len() as u32);
     }
 
-    #[inline(always)]
-    fn search(&mut self, input: usize, least: usize, random: &mut Random) -> Offer {
-        let (rows, left) = (&self.rows[self.node.clone()], self.left.as_mut());
-        left.fill(0.0);
-        let mut left_rows = 0;
-        let mut add = |count: u32, sample: &Sample| {
-            C::add(left, Sample { weight: sample.weight * f64::from(count), ..*sample });
-            left_rows += count as usize;
-        };
-        let limit = match &self.columns[input] {
-            Spread::Flags { flags, .. } => {
-                for (run, sample) in &self.runs {
-                    let high: u32 = rows[run.clone()].iter().map(|&row| u32::from(flags[row as usize])).sum();
-                    add(run.len() as u32 - high, sample);
-                }
-                0
-            }
-            Spread::Numbers { numbers, .. } => {
-                let (numbers, gathered) = (&numbers[..], &mut self.gathered[..rows.len()]);
-                let (mut low, mut high) = (i32::MAX, i32::MIN);
-                for (slot, &row) in gathered.iter_mut().zip(rows) {
-                    *slot = numbers[row as usize];
-                    (low, high) = (low.min(*slot), high.max(*slot));
-                }
-                if low == high {
-                    return Offer::Constant;
-                }
-                let drawn = to_distance(low) + (to_distance(high) - to_distance(low)) * random.random::<f64>();
-                let limit = to_number(drawn).min(high - 1).max(low);
-                for (run, sample) in &self.runs {
-                    add(gathered[run.clone()].iter().map(|&number| u32::from(number <= limit)).sum(), sample);
-                }
-                limit
-            }
-        };
-        if left_rows == 0 || left_rows == rows.len() {
-            return Offer::Constant;
-        }
-        if left_rows.min(rows.len() - left_rows) < least {
-            return Offer::Considered;
-        }
-        let score = self.criterion.score(left, self.total.as_ref());
-        if self.best.is_none_or(|best| score > best.score) {
-            self.best = Some(Cut { score, input, limit });
-        }
-        if score >= self.ceiling * NEARLY { Offer::Perfect } else { Offer::Considered }
+    /// Brings one of [`Self::cuts`] up to date.
+    #[inline(never)]
+    fn count(&mut self, index: usize, seed: u32) {
+        let (panels, rows, runs) = (self.panels, &self.rows[self.node.clone()], &self.runs[..]);
+        let cuts = &mut self.cuts[index];
+        cuts.visit = self.visit;
+        vectorised(
+            #[inline(always)]
+            || match index.checked_sub(panels.numbers.len()) {
+                Some(word) => panels.cut_flags(word, rows, runs, &mut cuts.right),
+                None => cuts.limits = panels.cut_numbers(index, rows, runs, seed, &mut cuts.right),
+            },
+        );
     }
 }
 
@@ -163,40 +108,58 @@ impl<C: Criterion> Splitter for RandomSplitter<'_, C> {
             return false;
         }
         self.runs.clear();
+        self.samples.clear();
         self.total.as_mut().fill(0.0);
-        (self.node, self.best, self.ceiling) = (node, None, 0.0);
+        (self.node, self.visit, self.best, self.ceiling) = (node, self.visit + 1, (f64::MIN, 0), 0.0);
         let mut start = 0;
         while let Some(class) = rows.get(start).map(label) {
-            let rest = &rows[start..];
-            let length = if class == last { rest.len() } else { rest.partition_point(|row| label(row) == class) };
+            let (rest, end) = (&rows[start..], self.ends[class as usize]);
+            let length = if class == last { rest.len() } else { rest.partition_point(|&row| row < end) };
             let one = Sample { weight: self.class_weights[class as usize], target: class.into() };
             let all = Sample { weight: one.weight * length as f64, ..one };
             C::add(self.total.as_mut(), all);
             self.ceiling += C::ceiling(all);
-            self.runs.push((start..start + length, one));
+            self.runs.push(start..start + length);
+            self.samples.push(one);
             start += length;
         }
         true
     }
 
+    #[inline(always)]
     fn consider(&mut self, input: usize, min_samples_leaf: usize, random: &mut Random) -> Offer {
-        vectorised(
-            #[inline(always)]
-            || self.search(input, min_samples_leaf, random),
-        )
+        let (index, lane) = match self.places[input] {
+            Place::Number(number) => (number.panel, number.lane),
+            Place::Flag(flag) => (self.panels.numbers.len() + flag.word, flag.bit as usize),
+        };
+        if self.cuts[index].visit != self.visit {
+            self.count(index, random.next_u32());
+        }
+        let (right, mut rows) = (self.right.as_mut(), 0);
+        right.fill(0.0);
+        for (counts, &one) in self.cuts[index].right.iter().zip(&self.samples) {
+            C::add(right, Sample { weight: one.weight * f64::from(counts[lane]), ..one });
+            rows += counts[lane] as usize;
+        }
+        match rows.min(self.node.len() - rows) {
+            0 => return Offer::Constant,
+            fewer if fewer < min_samples_leaf => return Offer::Considered,
+            _ => {}
+        }
+        let score = self.criterion.score(right, self.total.as_ref());
+        self.best = std::hint::select_unpredictable(score > self.best.0, (score, input), self.best);
+        if score >= self.ceiling * NEARLY { Offer::Perfect } else { Offer::Considered }
     }
 
     fn split(&mut self) -> Option<(usize, Rule, usize)> {
-        let Cut { input, limit, .. } = self.best?;
+        let input = (self.best.0 > f64::MIN).then_some(self.best.1)?;
         let (rows, spare) = (&mut self.rows[self.node.clone()], &mut self.spare);
-        let (threshold, left) = match &self.columns[input] {
-            Spread::Flags { flags, low, high } => {
-                let flags = &flags[..];
-                (between(*low, *high), partition(rows, spare, |row| flags[row] == 0))
-            }
-            Spread::Numbers { numbers, origin } => {
-                let (numbers, distance) = (&numbers[..], between(to_distance(limit), to_distance(limit + 1)));
-                (origin + distance, partition(rows, spare, |row| numbers[row] <= limit))
+        let (threshold, left) = match self.places[input] {
+            Place::Flag(flag) => (flag.threshold, partition(rows, spare, self.panels.flags.is_low(flag))),
+            Place::Number(number) => {
+                let (lines, limit) =
+                    (&self.panels.numbers[number.panel][..], self.cuts[number.panel].limits.0[number.lane]);
+                (number.threshold(limit), partition(rows, spare, |row| lines[row].0[number.lane] <= limit))
             }
         };
         Some((input, Rule::AtMost { threshold, missing_left: 2 * left > rows.len() }, left))

@@ -1,6 +1,31 @@
 //! An input as ranks among its distinct values, which sort in linear time.
 
-use crate::trees::inputs::{TrainingColumn, of_sort_key, sort_key};
+use foldwise_api::Frame;
+
+use super::flags::{Flag, Flags};
+use crate::trees::inputs::{Inputs, TrainingColumn, grouped, of_sort_key, sort_key};
+
+/// The training rows, as [`super::BestSplitter`] takes them.
+pub struct Columns {
+    pub by_input: Vec<Column>,
+    pub flags: Flags,
+}
+
+pub enum Column {
+    Flag(Flag),
+    Ranked(Ranked),
+}
+
+impl Columns {
+    pub fn fit(frame: &Frame) -> (Inputs, Self) {
+        let mut flags = Flags::default();
+        let (inputs, by_input) = Inputs::fit(frame, grouped, |column| {
+            let flag = column.groups.is_none().then(|| flags.add(&column.values)).flatten();
+            flag.map_or_else(|| Column::Ranked(Ranked::new(column)), Column::Flag)
+        });
+        (inputs, Self { by_input, flags })
+    }
+}
 
 pub struct Ranked {
     pub ranks: Ranks,
@@ -32,7 +57,7 @@ macro_rules! with_ranks {
 pub(super) use with_ranks;
 
 impl Ranked {
-    pub fn new(column: TrainingColumn) -> Self {
+    fn new(column: TrainingColumn) -> Self {
         let (ranks, distinct) = match column.groups {
             Some(groups) => (column.values.iter().map(|&group| group as u32).collect(), vec![0.0; groups]),
             None => rank(&column.values),

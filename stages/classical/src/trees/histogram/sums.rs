@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
+use foldwise_api::Matrix;
+
 use super::bins::Binned;
 use super::bundles;
 use crate::sums::vectorised;
 use crate::trees::boosting::Derivatives;
+use crate::trees::rows::prefetch;
 
 /// A slope in the upper half of the first word and a curvature in the lower. A second word counts rows.
 #[derive(Clone, Copy)]
@@ -145,15 +148,9 @@ impl Bins {
 }
 
 fn interleave(columns: &[&[u8]], rows: usize) -> (usize, Vec<u8>) {
-    const BLOCK: usize = 1024;
-    let width = columns.len().next_multiple_of(2);
-    let mut codes = vec![0; rows * width];
-    for (block, target) in codes.chunks_mut(BLOCK * width).enumerate() {
-        for (place, column) in columns.iter().enumerate() {
-            target.chunks_exact_mut(width).zip(&column[block * BLOCK..]).for_each(|(row, &code)| row[place] = code);
-        }
-    }
-    (width, codes)
+    let (mut columns, padding) = (columns.to_vec(), vec![0; rows]);
+    columns.resize(columns.len().next_multiple_of(2), &padding);
+    (columns.len(), Matrix::of_columns(&columns, |code| code).values)
 }
 
 /// Makes histograms, and recycles their memory.
@@ -241,7 +238,12 @@ fn add_rows<const WORDS: usize, const WIDTH: usize>(
     packed: &[i64],
 ) {
     let (columns, codes) = (&mut columns[..WIDTH], codes.as_chunks::<WIDTH>().0);
-    for &row in rows {
+    for (place, &row) in rows.iter().enumerate() {
+        if let Some(&coming) = rows.get(place + 24) {
+            prefetch(packed, coming as usize);
+            // A row's codes may straddle two cache lines.
+            [0, WIDTH - 1].into_iter().for_each(|end| prefetch(codes.as_flattened(), coming as usize * WIDTH + end));
+        }
         let (own, codes) = (Sum::of_row(packed[row as usize]), &codes[row as usize]);
         for (bins, &code) in columns.iter_mut().zip(codes) {
             bins[usize::from(code)] = bins[usize::from(code)].plus(own);

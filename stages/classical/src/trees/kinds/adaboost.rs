@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Ensemble, kind};
 use crate::class_weight::ClassWeight;
 use crate::trees::boosting::{Rounds, boost, equal_intercepts};
-use crate::trees::exact::{self, BestSplitter, Criterion, Limits, Ranked, Sample, with_criterion};
-use crate::trees::inputs::{Inputs, grouped};
+use crate::trees::exact::{self, BestSplitter, Columns, Criterion, Limits, Sample, with_criterion};
 use crate::trees::model::{Fitted, Grown};
 use crate::trees::settings::{Impurity, MaxFeatures};
 
@@ -65,7 +64,7 @@ kind!(AdaBoost, "adaboost");
 
 impl Ensemble for AdaBoost {
     fn grow(&self, data: &FitData, class_weights: &[f64], task: &Task) -> Result<Fitted> {
-        let (inputs, columns) = Inputs::fit(&data.train.frame, grouped, Ranked::new);
+        let (inputs, columns) = Columns::fit(&data.train.frame);
         let limits = Limits {
             max_depth: Some(self.max_depth),
             min_samples_split: 2,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ensemble, kind};
 use crate::class_weight::{ClassWeight, are_unequal};
-use crate::trees::exact::{self, BestSplitter, Limits, RandomSplitter, Ranked, Sample, Spread, with_criterion};
+use crate::trees::exact::{self, BestSplitter, Columns, Limits, Panels, RandomSplitter, Sample, with_criterion};
 use crate::trees::inputs::{Inputs, grouped};
 use crate::trees::model::{Fitted, Grown};
 use crate::trees::rows::below;
@@ -85,7 +85,7 @@ forest! {
 impl Ensemble for RandomForest {
     fn grow(&self, data: &FitData, class_weights: &[f64], task: &Task) -> Result<Fitted> {
         data.train.frame.inputs()?;
-        let (inputs, columns) = Inputs::fit(&data.train.frame, grouped, Ranked::new);
+        let (inputs, columns) = Columns::fit(&data.train.frame);
         let (labels, mut random) = (&data.train.labels[..], task.random("trees"));
         let samples = labels.iter().map(|&label| Sample { weight: 0.0, target: label.into() }).collect();
         let bootstrap = Bootstrap::new(labels, class_weights);
@@ -111,11 +111,12 @@ impl Ensemble for ExtraTrees {
         data.train.frame.inputs()?;
         let order = rows_by_class(&data.train.labels, class_weights.len()).concat();
         let labels: Vec<u32> = order.iter().map(|&row| data.train.labels[row as usize]).collect();
-        let (inputs, columns) = Inputs::fit(&data.train.frame, grouped, |column| Spread::new(&column.values, &order));
+        let mut panels = Panels::default();
+        let (inputs, places) = Inputs::fit(&data.train.frame, grouped, |column| panels.add(&column.values, &order));
         let (mut leaves, mut random) = (Leaves::new(&labels, class_weights.len()), task.random("trees"));
         let (mut grown, limits) = (leaves.no_trees(), self.limits(inputs.len()));
         with_criterion!(self.criterion, class_weights.len(), criterion => {
-            let mut splitter = RandomSplitter::new(criterion, &columns, &labels, class_weights);
+            let mut splitter = RandomSplitter::new(criterion, &panels, &places, &labels, class_weights);
             for _ in 0..self.trees {
                 splitter.restart();
                 grown.start_tree(None);

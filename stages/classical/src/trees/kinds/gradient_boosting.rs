@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Ensemble, kind};
 use crate::class_weight::ClassWeight;
 use crate::trees::boosting::{Descent, Rounds};
-use crate::trees::exact::{self, BestSplitter, Limits, Ranked, Sample, Variance};
-use crate::trees::inputs::{Inputs, grouped};
+use crate::trees::exact::{self, BestSplitter, Columns, Limits, Sample, Variance};
 use crate::trees::model::Fitted;
 use crate::trees::settings::MaxFeatures;
 
@@ -69,7 +68,7 @@ kind!(GradientBoosting, "gradient-boosting");
 
 impl Ensemble for GradientBoosting {
     fn grow(&self, data: &FitData, class_weights: &[f64], task: &Task) -> Result<Fitted> {
-        let (inputs, columns) = Inputs::fit(&data.train.frame, grouped, Ranked::new);
+        let (inputs, columns) = Columns::fit(&data.train.frame);
         let limits = Limits {
             max_depth: Some(self.max_depth),
             min_samples_split: self.min_samples_split,

@@ -4,6 +4,7 @@ mod grown;
 mod linked;
 mod quadrature;
 mod shapley;
+mod walk;
 
 use anyhow::{Context, Result, ensure};
 use foldwise_api::{Artifact, Attributions, FitData, Frame, Predictor, Probabilities, Table};
@@ -11,6 +12,7 @@ use foldwise_api::{Artifact, Attributions, FitData, Frame, Predictor, Probabilit
 use self::grown::Stored;
 pub use self::grown::{GroupSet, Grown, Rule};
 pub use self::linked::Linked;
+pub use self::walk::Walkers;
 use super::inputs::Inputs;
 use crate::class_weight::are_unequal;
 
@@ -90,7 +92,10 @@ impl Predictor for Model {
     fn predict(&self, frame: &Frame) -> Result<Probabilities> {
         let classes = self.class_weights.len();
         let mut values = self.intercepts.clone().unwrap_or_else(|| vec![0.0; classes]).repeat(frame.rows());
-        self.linked.add_to(&mut values, classes, &self.inputs.columns(frame)?);
+        let (columns, at_a_time) = (self.inputs.columns(frame)?, Walkers::rows_in_cache(self.inputs.len()));
+        for (sums, first) in values.chunks_mut(at_a_time * classes).zip((0..).step_by(at_a_time)) {
+            Walkers::new(&columns, first..first + sums.len() / classes).add(&self.linked, sums, classes);
+        }
         let probabilities = if self.intercepts.is_some() {
             Probabilities::from_logits(classes, values)
         } else {

@@ -234,8 +234,8 @@ impl Walk<'_> {
 
     #[inline(always)]
     fn goes_left(&self, split: u32, first: usize) -> Mask {
-        let split = &self.linked.splits[split as usize];
-        let values = self.columns[split.input as usize][first..].iter().take(LANES).enumerate();
+        let input = self.linked.splits[split as usize].input;
+        let values = self.columns[input as usize][first..].iter().take(LANES).enumerate();
         values.fold(0, |mask, (lane, &value)| mask | Mask::from(self.linked.goes_left(split, value)) << lane)
     }
 }

@@ -1,11 +1,13 @@
 //! Leaf values by Newton's method: several steps for two classes, and one with the full Hessian for more.
 
 use foldwise_api::cholesky;
+use pulp::{Arch, Simd, WithSimd};
 
 use crate::sums::vectorised;
 use crate::trees::boosting::{LogLoss, exp};
 use crate::trees::model::Grown;
 
+/// The most numbers in a register.
 const LANES: usize = 8;
 
 pub struct Leaves {
@@ -64,37 +66,22 @@ impl Leaves {
         }
         vectorised(
             #[inline(always)]
-            || {
-                self.odds.iter_mut().for_each(|logit| *logit = exp(*logit));
-                let (mut value, mut low, mut high) = (0.0, f64::NEG_INFINITY, f64::INFINITY);
-                for _ in 0..self.steps {
-                    let (expected, curvature) = self.moments(exp(value));
-                    let step = (positives - expected) / (curvature + self.l2).max(1e-12);
-                    if step.abs() < 1e-7 {
-                        break;
-                    }
-                    // The best value lies between `low` and `high`, and a step that leaves them has overshot.
-                    *(if step > 0.0 { &mut low } else { &mut high }) = value;
-                    value = if (low..high).contains(&(value + step)) { value + step } else { low.midpoint(high) };
-                }
-                value
-            },
-        )
-    }
-
-    /// The weighted sums of `p` and `p(1 - p)`, when the rows' odds are multiplied by `factor`.
-    #[inline(always)]
-    fn moments(&self, factor: f64) -> (f64, f64) {
-        let (mut expected, mut curvature) = ([0.0; LANES], [0.0; LANES]);
-        for (odds, weights) in self.odds.as_chunks::<LANES>().0.iter().zip(self.weights.as_chunks::<LANES>().0) {
-            for lane in 0..LANES {
-                let against = 1.0 / (1.0 + odds[lane] * factor);
-                let weighted = weights[lane] * odds[lane] * factor * against;
-                expected[lane] += weighted;
-                curvature[lane] += weighted * against;
+            || self.odds.iter_mut().for_each(|logit| *logit = exp(*logit)),
+        );
+        let arch = Arch::new();
+        let (mut value, mut low, mut high) = (0.0, f64::NEG_INFINITY, f64::INFINITY);
+        for _ in 0..self.steps {
+            let (expected, curvature) =
+                arch.dispatch(Moments { odds: &self.odds, weights: &self.weights, factor: exp(value) });
+            let step = (positives - expected) / (curvature + self.l2).max(1e-12);
+            if step.abs() < 1e-7 {
+                break;
             }
+            // The best value lies between `low` and `high`, and a step that leaves them has overshot.
+            *(if step > 0.0 { &mut low } else { &mut high }) = value;
+            value = if (low..high).contains(&(value + step)) { value + step } else { low.midpoint(high) };
         }
-        (expected.iter().sum(), curvature.iter().sum())
+        value
     }
 
     fn multinomial(&self, rows: &[u32], loss: &LogLoss) -> Vec<f64> {
@@ -116,5 +103,30 @@ impl Leaves {
         cholesky::factorise(&mut hessian);
         cholesky::solve(&hessian, &mut steps);
         steps.iter().map(|step| self.learning_rate * step).collect()
+    }
+}
+
+/// The weighted sums of `p` and `p(1 - p)`, when the rows' odds are multiplied by `factor`.
+struct Moments<'a> {
+    odds: &'a [f64],
+    weights: &'a [f64],
+    factor: f64,
+}
+
+impl WithSimd for Moments<'_> {
+    type Output = (f64, f64);
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
+        let [zero, one, factor] = [simd.splat_f64s(0.0), simd.splat_f64s(1.0), simd.splat_f64s(self.factor)];
+        let (mut expected, mut curvature) = (zero, zero);
+        for (&odds, &weight) in S::as_simd_f64s(self.odds).0.iter().zip(S::as_simd_f64s(self.weights).0) {
+            let odds = simd.mul_f64s(odds, factor);
+            let against = simd.div_f64s(one, simd.add_f64s(one, odds));
+            let weighted = simd.mul_f64s(simd.mul_f64s(weight, odds), against);
+            expected = simd.add_f64s(expected, weighted);
+            curvature = simd.add_f64s(curvature, simd.mul_f64s(weighted, against));
+        }
+        (simd.reduce_sum_f64s(expected), simd.reduce_sum_f64s(curvature))
     }
 }

@@ -5,6 +5,7 @@ use rand::{Rng, RngExt};
 
 use crate::sums::{sum_pairs, vectorised};
 use crate::trees::boosting::{Derivatives, LogLoss};
+use crate::trees::rows::uniform;
 
 pub struct Sampler {
     /// By output and row: the slope and the weight, both times the row's random weight.
@@ -67,7 +68,7 @@ impl Sampler {
         }
         for (row, size) in self.sizes.iter_mut().enumerate() {
             let chance = (*size * rate).min(1.0);
-            *size = if uniform(seed, row as u32) < chance { 1.0 / chance } else { 0.0 };
+            *size = if f64::from(uniform(seed, row as u32)) < chance { 1.0 / chance } else { 0.0 };
         }
     }
 }
@@ -75,13 +76,4 @@ impl Sampler {
 #[inline(always)]
 fn mean(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     sum_pairs(values, values, |value, _| term(value)) / values.len() as f64
-}
-
-/// A number in (0, 1) from a hash of the row, which unlike a generator's stream is vectorised.
-#[inline(always)]
-fn uniform(seed: u32, row: u32) -> f64 {
-    let mixed = row.wrapping_mul(0x9e37_79b9).wrapping_add(seed);
-    let mixed = (mixed ^ mixed >> 16).wrapping_mul(0x85eb_ca6b);
-    let mixed = (mixed ^ mixed >> 13).wrapping_mul(0xc2b2_ae35);
-    (f64::from((mixed >> 1) as i32) + 0.5) / f64::from(1_u32 << 31)
 }
