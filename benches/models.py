@@ -93,7 +93,7 @@ def write(path: Path, features: Any, labels: NDArray[np.int64]) -> None:
 
 
 def run_ours(
-    name: str, fold: Fold, seed: int, folder: Path, arguments: argparse.Namespace
+    name: str, fold: Fold, seed: int, folder: Path, arguments: argparse.Namespace, explain: bool = False
 ) -> tuple[NDArray[np.float64], float]:
     classes = int(fold.train_labels.max()) + 1
     job = {
@@ -104,6 +104,7 @@ def run_ours(
         "classes": classes,
         "levels": level_counts(fold.train),
         "least_seconds": LEAST_SECONDS,
+        "explain": explain,
     }
     done = subprocess.run([arguments.binary], input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True)
     return np.fromfile(folder / "probabilities").reshape(-1, classes), float(done.stdout)
@@ -152,8 +153,8 @@ def setting(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def options(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--models", default=",".join(MODELS))
     parser.add_argument("--tables", default=",".join([*TABLES, "400", "30000"]))
     parser.add_argument("--folds", type=int, default=5, help="run only the first few folds")
@@ -164,7 +165,11 @@ def main() -> None:
     for option, side in [("--set", "both sides"), ("--ours", "foldwise only"), ("--theirs", "the original only")]:
         parser.add_argument(option, type=setting, action="append", default=[], metavar="NAME=VALUE", help=side)
     parser.add_argument("--binary", default=ROOT / "target/release/foldwise-bench-fit")
-    arguments = parser.parse_args()
+    return parser
+
+
+def main() -> None:
+    arguments = options(__doc__).parse_args()
     warnings.simplefilter("ignore")
     threadpool_limits(1)
 
