@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use foldwise_api::{MISSING, Values};
+use unicode_normalization::UnicodeNormalization;
 
 use super::identifier;
 use super::numeric::Reading;
@@ -177,11 +178,17 @@ pub fn sorted_levels(texts: &[String], is_level: &[bool]) -> (Vec<String>, Vec<u
     (order.into_iter().map(|text| texts[text].clone()).collect(), of_texts)
 }
 
-/// Two levels that differ only in case, in a final full stop, or as `1` does from `1.0`.
+/// Two levels that differ only in case or width, in a final full stop, or as `1` does from `1.0`.
 pub fn alike(levels: &[String]) -> Option<[usize; 2]> {
     let mut known = HashMap::new();
     levels.iter().enumerate().find_map(|(place, level)| {
-        let plain = level.strip_suffix(".0").or(level.strip_suffix('.')).unwrap_or(level).to_lowercase();
+        let plain = level
+            .strip_suffix(".0")
+            .or(level.strip_suffix('.'))
+            .unwrap_or(level)
+            .nfkc()
+            .collect::<String>()
+            .to_lowercase();
         known.insert(plain, place).map(|earlier| [earlier, place])
     })
 }

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use foldwise_api::MISSING;
+use unicode_normalization::UnicodeNormalization;
 
 use super::number::{self, Decimal};
 
@@ -183,14 +184,13 @@ impl Cells {
 
     #[cold]
     fn learn(&mut self, written: &[u8]) -> u64 {
-        let text = String::from_utf8_lossy(written);
-        let text = tidy(&text);
-        let value = if text.len() < written.len() {
+        let text = tidy(&String::from_utf8_lossy(written));
+        let value = if text.as_bytes() != written {
             self.intern(text.as_bytes())
         } else {
-            self.decimal = self.decimal.or_else(|| number::only_decimal(text));
-            self.numeric_texts += usize::from(number::written(text, self.decimal.unwrap_or(Decimal::Point)).is_some());
-            self.texts.push(text.to_owned());
+            self.decimal = self.decimal.or_else(|| number::only_decimal(&text));
+            self.numeric_texts += usize::from(number::written(&text, self.decimal.unwrap_or(Decimal::Point)).is_some());
+            self.texts.push(text);
             self.stores_numbers |=
                 !self.is_verbatim && self.numeric_texts >= TEXTS_BEFORE_NUMBERS.max(self.texts.len() * 9 / 10);
             TEXT_TAG << 32 | (self.texts.len() - 1) as u64
@@ -215,10 +215,13 @@ pub fn into_numbers(cells: Vec<u64>, of_texts: &[f64]) -> Vec<f64> {
     cells.into_iter().map(number).collect()
 }
 
-/// A cell without its padding, visible or not. A CSV parser takes quotes after padding for text, so they go too.
-pub fn tidy(cell: &str) -> &str {
+/// A cell without its padding, visible or not, and with accents in one form. A CSV parser takes quotes after padding for
+/// text, so they go too.
+pub fn tidy(cell: &str) -> String {
     let is_padding = |it: char| it.is_whitespace() || matches!(it, '\u{feff}' | '\u{200b}');
     let trimmed = cell.trim_matches(is_padding);
     let unquoted = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    unquoted.filter(|_| cell.starts_with(is_padding)).map_or(trimmed, |inner| inner.trim_matches(is_padding))
+    let text =
+        unquoted.filter(|_| cell.starts_with(is_padding)).map_or(trimmed, |inner| inner.trim_matches(is_padding));
+    if text.is_ascii() { text.to_owned() } else { text.nfc().collect() }
 }

@@ -90,6 +90,8 @@ impl<'a> Reader<'a> {
         let fault = if is_malformed { text.find('\u{fffd}') } else { memchr::memchr(0, text.as_bytes()) };
         if let Some(fault) = fault {
             let line = 1 + text[..fault].matches('\n').count();
+            let is_damaged = !is_malformed && memchr::memchr_iter(0, text.as_bytes()).count() * 10 < text.len();
+            ensure!(!is_damaged, "line {line} has a NUL byte, which no text has: the file is damaged, or is no table");
             let likely = if text.contains('\0') { "utf-16le" } else { "windows-1252" };
             anyhow::bail!(
                 "line {line} is not {} text: save the file as UTF-8, or name its encoding, such as `encoding: {likely}`",

@@ -19,8 +19,7 @@ fn filled(cells: &[String]) -> usize {
 
 impl Top {
     pub fn of(rows: impl Iterator<Item = (usize, Vec<String>)>, settings: &Load) -> Self {
-        let tidied =
-            |(line, cells): (usize, Vec<String>)| (line, Vec::from_iter(cells.iter().map(|it| tidy(it).into())));
+        let tidied = |(line, cells): (usize, Vec<String>)| (line, Vec::from_iter(cells.iter().map(|it| tidy(it))));
         Self(
             rows.filter(|row| row.0 > settings.skip)
                 .map(tidied)

@@ -66,6 +66,7 @@ fn text_as_people_save_it_gives_the_clean_table() {
             .replace("2024-01-02", "02/01/2024")
             .replace("2024-01-13", "13/01/2024")
             .replace("2024-01-20", "20 Jan 2024"),
+        CLEAN.replace('ü', "u\u{308}"),
         ARFF.to_owned(),
     ];
     for variant in variants {
@@ -135,6 +136,7 @@ fn a_broken_row_is_an_error_with_its_line() {
     fails(load("a,y,b\n1,0,u\n2,1,\"v\n3,0,w\n4,1,x\n", json!({})), &["line 3 opens a quote"]);
     fails(load("a,b,a,y\n1,2,3,0\n", json!({})), &["columns 1 and 3 have the same name"]);
     fails(load("a,y\n", json!({})), &["no rows"]);
+    fails(load(CLEAN.replace("38", "3\0"), json!({})), &["line 4 has a NUL"]);
     fails(load("", json!({})), &["empty"]);
     fails(load(ARFF.replace("61,1.25,", "61,"), json!({})), &["line 10", "4 values"]);
     fails(load(&gzip(CLEAN.as_bytes())[..30], json!({})), &["gzip"]);
