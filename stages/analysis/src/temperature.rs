@@ -18,6 +18,10 @@ const SHARPNESS: RangeInclusive<f64> = 0.01..=100.0;
 const BIAS_VARIANCE: f64 = 9.0;
 /// Added to the probabilities of a model that rules classes out, as forests do. It is scikit-learn's value.
 const FLOOR: f64 = 1e-12;
+/// The slope left to logits below the floor. It keeps their order, and so the AUROC.
+const TIE_BREAK: f64 = 1e-9;
+/// The temperature is learnt mostly from the misclassified rows.
+const FEW_ERRORS: usize = 5;
 
 /// Calibrates a model's probabilities: divides its logits by one temperature, fitted on the validation rows.
 ///
@@ -64,10 +68,15 @@ impl Calibrator for TemperatureScale {
 
         let mut notes = Vec::new();
         let mut point = minimise(unchanged.clone(), SHARPNESS, |point| validation.expand(point, 0.0));
-        if validation.calibrated(&point).predicted() == *rows.labels {
+        let answers = validation.calibrated(&point).predicted();
+        let errors = answers.iter().zip(rows.labels.iter()).filter(|(answer, label)| answer != label).count();
+        // A few rows often flatter a model, the more so with biases to fit, and sharpening makes its errors costly.
+        if errors == 0 || (has_biases && point[0] > 1.0) {
             // After n rows without an error, Laplace's rule of succession expects one in n + 2.
             let doubt = 1.0 / (rows.len() + 2) as f64;
             point = minimise(unchanged.clone(), 1.0..=*SHARPNESS.end(), |point| validation.expand(point, doubt));
+        }
+        if errors == 0 {
             notes.push(
                 "no validation row is misclassified, so the temperature was held at the bound that so few rows \
                  justify: raise `validation` in the split"
@@ -76,6 +85,11 @@ impl Calibrator for TemperatureScale {
         } else if point[0] == *SHARPNESS.start() || point[0] == *SHARPNESS.end() {
             let why = if point[0] < 1.0 { "say little of the validation rows' classes" } else { "barely vary" };
             notes.push(format!("the temperature stopped at its bound of {}: the probabilities {why}", 1.0 / point[0]));
+        } else if errors < FEW_ERRORS {
+            notes.push(format!(
+                "fewer than {FEW_ERRORS} validation rows are misclassified, so the temperature is noisy and may not \
+                 help: compare log_loss with the uncalibrated model's, or raise `validation` in the split"
+            ));
         }
         let loss_before = validation.log_loss(&unchanged);
         if validation.log_loss(&point) > loss_before {
@@ -102,7 +116,11 @@ impl Calibrator for TemperatureScale {
 }
 
 fn logits(probabilities: Probabilities, floor: f64) -> Vec<f64> {
-    probabilities.values.into_iter().map(|probability| (probability + floor.max(f64::MIN_POSITIVE)).ln()).collect()
+    let logit = |probability: f64| {
+        let exact = (probability + f64::MIN_POSITIVE).ln();
+        if floor == 0.0 { exact } else { (1.0 - TIE_BREAK) * (probability + floor).ln() + TIE_BREAK * exact }
+    };
+    probabilities.values.into_iter().map(logit).collect()
 }
 
 /// `biases` may be empty.

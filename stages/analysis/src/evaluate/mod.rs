@@ -6,7 +6,7 @@ mod notes;
 mod scores;
 mod subgroups;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use foldwise_api::{
     Artifact, OneOrMany, Parameters, Probabilities, Stage, Study, Summariser, Table, Task, TestedFold, TestedModel,
     Text,
@@ -85,7 +85,7 @@ impl Evaluate {
     fn score(&self, model: &TestedModel) -> Result<Artifact> {
         let design = Design::of(model)?;
         let classes = &model.data.classes;
-        let subgroups = subgroups::table(model, &design, &self.by).with_context(|| format!("`{}`", model.name))?;
+        let subgroups = subgroups::table(model, &design, &self.by)?;
         let scores = FoldScores::new(model.folds.iter().map(|fold| (&fold.labels[..], &fold.probabilities)), classes);
 
         let mut by_class = Stack::default();

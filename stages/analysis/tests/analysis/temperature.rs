@@ -59,7 +59,7 @@ impl Case {
         let artifact = stage.fit(&self.model, &self.data, &Task::default()).unwrap();
         let calibrated = stage.restore(&artifact, Arc::new(self.model.clone())).unwrap();
         let loss = log_loss(&self.data.train.labels, &self.answers(&calibrated));
-        assert!(loss <= log_loss(&self.data.train.labels, &self.model.probabilities) + 1e-11);
+        assert!(loss <= log_loss(&self.data.train.labels, &self.model.probabilities) + 1e-8);
         expect(&artifact, "temperature", json!({"loss_after": loss}));
         (artifact, calibrated)
     }
@@ -176,4 +176,22 @@ fn shapley_values_of_logits_carry_over_and_those_of_probabilities_do_not() {
     }
     case.model.attributions.as_mut().unwrap().are_logits = false;
     assert!(case.fit(json!({})).1.shapley_values(&case.data.train.frame).is_none());
+}
+
+#[test]
+fn one_near_miss_does_not_justify_sharpening_with_biases() {
+    let labels: Vec<u32> = (0..40).map(|row| row % 2).collect();
+    let mut model: Vec<f64> = labels.iter().map(|&label| 0.05 + 0.9 * f64::from(label)).collect();
+    (model[0], model[1]) = (0.52, 0.48);
+    let case = Case::new(&labels, of_two_classes(&model));
+    let [plain, with_biases] = [false, true].map(|bias| case.fit(json!({"bias": bias})).0);
+    assert!(temperature(&plain) < 0.5 && temperature(&with_biases) > 0.75);
+    assert!(plain.notes[0].starts_with("fewer than 5 validation rows are misclassified"), "{:?}", plain.notes);
+}
+
+#[test]
+fn probabilities_below_the_floor_keep_their_order() {
+    let case = Case::new(&[0, 1, 0, 1, 0, 1], of_two_classes(&[0.0, 1e-200, 1e-90, 1e-40, 0.6, 0.9]));
+    let answers = case.answers(&case.fit(json!({})).1).of_class(1);
+    assert!(answers.is_sorted_by(|a, b| a < b), "{answers:?}");
 }
