@@ -48,9 +48,8 @@ fn scenarios() -> Vec<Scenario> {
         Scenario { repeats: 10, ..usual.clone() },
         Scenario { signal: 0.0, first_signal: 0.0, ..usual.clone() },
         Scenario { kind: "knn", settings: json!({"neighbours": 1}), ..usual.clone() },
-        // Not false claims: these show that the tests can find something.
-        Scenario { first_signal: 1.0, ..usual.clone() },
-        Scenario { first_signal: 1.0, repeats: 3, ..usual },
+        // Not a false claim: this one shows that the tests can find something.
+        Scenario { first_signal: 1.0, ..usual },
     ]
 }
 
