@@ -20,3 +20,7 @@ stages:
   encoded:  { kind: encode, from: filled }
   scaled:   { kind: scale, from: encoded, method: min-max }
   balanced: { kind: smote, from: scaled, method: plain, tomek: majority }
+
+  # The included file takes `balanced` to the models, their `scores` and the `tests` between them.
+  why:    { kind: explain, from: extra-trees, methods: shap, rows: 100 }
+  report: { kind: report, from: [scores, tests, why] }

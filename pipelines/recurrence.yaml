@@ -18,3 +18,7 @@ stages:
   encoded:  { kind: encode, from: folds }
   scaled:   { kind: scale, from: encoded, method: min-max }
   balanced: { kind: smote, from: scaled, method: plain, tomek: majority }
+
+  # The included file takes `balanced` to the models, their `scores` and the `tests` between them.
+  why:    { kind: explain, from: [extra-trees, extra-trees-sqrt], methods: shap, rows: 100 }
+  report: { kind: report, from: [scores, tests, why] }

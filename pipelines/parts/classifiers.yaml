@@ -35,14 +35,14 @@ stages:
     { kind: extra-trees, from: balanced, trees: 500, criterion: entropy, max_features: all, class_weight: balanced }
   extra-trees-sqrt: { like: extra-trees, max_features: sqrt }
 
-  # The ranges that the paper searched. They are scored apart: the best of a grid on the test folds is flattered.
+  # The ends of the ranges that the paper searched, scored apart: picking the best on the test folds would flatter it.
   grid:
     kind: extra-trees
     from: balanced
     criterion: entropy
     max_features: all
     class_weight: balanced
-    each: { trees: [100, 500], max_depth: [5, 10, 20], min_samples_leaf: [1, 5] }
+    each: { trees: [100, 500], max_depth: [5, 20], min_samples_leaf: [1, 5] }
   grid-scores: { kind: evaluate, from: grid }
 
   scores:
@@ -52,5 +52,3 @@ stages:
            extra-trees, extra-trees-sqrt]
   tests: { kind: significance-test, from: scores, reference: extra-trees, tests: [corrected-t, delong, mcnemar],
            metrics: [accuracy, f1, auroc] }
-  why: { kind: explain, from: [extra-trees, extra-trees-sqrt], methods: shap, rows: 100 }
-  report: { kind: report, from: [scores, tests, why] }
