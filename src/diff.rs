@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use foldwise_analysis::metrics::Metric;
-use foldwise_analysis::paired::{NOISE, PairedT, Spread, corrected_t};
+use foldwise_analysis::paired::{NOISE, PairedT, Spread};
 use serde::Serialize;
 use serde_json::Value as Json;
 
@@ -104,7 +104,9 @@ impl Scores {
         let [before, after] = [old, new].map(|side| mean(&side?.defined(metric)));
         let pairs = old.zip(new).and_then(|(old, new)| pair_folds(metric, old, new));
         let differences: Vec<f64> = pairs.iter().flatten().filter_map(|&(old, new)| Some(new? - old?)).collect();
-        let test: Option<PairedT> = new.and_then(|new| corrected_t(&differences, new.test_to_train()));
+        let test: Option<PairedT> = new.and_then(|new| {
+            Spread::of(&differences).test_of_repeats(new.test_to_train(), new.folds.len() / new.repeats.max(1))
+        });
         Self {
             model: model.into(),
             metric,

@@ -41,7 +41,7 @@ pub struct Definition {
 pub struct Measured {
     /// Of the table that the results come from.
     pub data: Digest,
-    /// Of the column that the split groups by.
+    /// Of the columns that the split cuts by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<Digest>,
     /// Of the stage's results.
@@ -49,11 +49,17 @@ pub struct Measured {
     /// Rows per class of a table, or per fold in each role.
     #[serde(default)]
     pub rows: BTreeMap<String, Vec<usize>>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub repeats: usize,
     /// Which patients each fold tests, as a digest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folds: Vec<String>,
     #[serde(default)]
     pub metrics: BTreeMap<Metric, Vec<Option<f64>>>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Block {
@@ -66,6 +72,7 @@ impl Block {
             group: Measured::group_of(plan.pipeline, stage, data),
             digest: results.stage_digest(stage),
             rows: BTreeMap::new(),
+            repeats: 0,
             folds: Vec::new(),
             metrics: BTreeMap::new(),
         };
@@ -81,6 +88,7 @@ impl Block {
                 sizes("validation", |fold| fold.validation_rows),
                 sizes("test", |fold| fold.test_rows),
             ]);
+            measured.repeats = node.split.map_or(0, |split| plan.pipeline.nodes[split].seeds.len());
             measured.folds = folds.iter().map(|fold| format!("{:.FOLD_DIGITS$}", fold.identity)).collect();
             for place in plan.places(stage).filter(|_| node.is_model()) {
                 for (&metric, &value) in &results.facts(plan.predict(stage, place)).metrics {
@@ -99,7 +107,7 @@ impl Block {
 
 impl Measured {
     pub fn group_of(pipeline: &Pipeline, stage: NodeId, data: &DataFacts) -> Option<Digest> {
-        data.groups.get(pipeline.nodes[pipeline.nodes[stage].split?].group_column()?).copied()
+        data.groups_of(&pipeline.nodes[pipeline.nodes[stage].split?])
     }
 
     /// A metric's values in the folds where it is defined.

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use foldwise_analysis::metrics::Metric;
-use foldwise_api::Digest;
+use foldwise_api::{Digest, Hasher};
 use serde::{Deserialize, Serialize};
+
+use crate::spec::Node;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,6 +35,14 @@ pub struct DataFacts {
     pub groups: BTreeMap<String, Digest>,
     pub class_counts: Vec<usize>,
     pub positive: Option<usize>,
+}
+
+impl DataFacts {
+    /// Of the columns that a split cuts by, if it has any.
+    pub fn groups_of(&self, split: &Node) -> Option<Digest> {
+        let digests = split.group_columns().into_iter().filter_map(|column| self.groups.get(column).copied());
+        digests.reduce(|all, next| Hasher::new("groups").digest(&all).digest(&next).finish())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

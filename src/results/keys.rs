@@ -59,7 +59,7 @@ impl Results<'_> {
             (Work::Load | Work::Split { .. }, _) => {
                 let data = self.data_facts(id);
                 key.digest(&data.digest);
-                node.group_column().and_then(|column| data.groups.get(column)).map(|groups| key.digest(groups));
+                data.groups_of(node).iter().for_each(|groups| _ = key.digest(groups));
             }
         }
         Ok(key.finish())

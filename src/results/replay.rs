@@ -37,12 +37,12 @@ impl Results<'_> {
         Ok(self.datasets[id].get_or_init(|| Arc::new(data)))
     }
 
-    /// The table's rows without the column that the stage's split groups by.
+    /// The table's rows without the columns that the stage's split cuts by.
     pub(super) fn rows_under_split(&self, stage: NodeId) -> Result<Rows> {
         let mut rows = self.dataset(stage)?.rows.clone();
-        let group = self.node(self.split_of(stage)).group_column();
-        rows.frame.features.retain(|feature| Some(feature.name.as_str()) != group);
-        ensure!(!rows.frame.features.is_empty(), "the table has no feature besides the column to group by");
+        let groups = self.node(self.split_of(stage)).group_columns();
+        rows.frame.features.retain(|feature| !groups.contains(&feature.name.as_str()));
+        ensure!(!rows.frame.features.is_empty(), "the table has no feature besides the columns to split by");
         Ok(rows)
     }
 

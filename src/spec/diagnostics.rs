@@ -65,7 +65,7 @@ impl Diagnostic {
         let report = Report::new(diagnostic).with_source_code(NamedSource::new(&source.name, source.text.clone()));
         let mut theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
         (theme.characters.error, theme.characters.warning) = ("error:".into(), "warning:".into());
-        let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+        let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(1).with_wrap_lines(false);
         let mut text = String::new();
         handler.render_report(&mut text, report.as_ref()).map_or_else(|_| self.message.clone(), |()| text)
     }

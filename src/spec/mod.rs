@@ -155,7 +155,7 @@ impl Pipeline {
     /// The columns that the splits of a `load` stage group by.
     pub fn group_columns(&self, source: NodeId) -> Vec<String> {
         let splits = self.nodes.iter().filter(|node| node.parents == [source]);
-        splits.filter_map(Node::group_column).map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect()
+        splits.flat_map(Node::group_columns).map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
@@ -271,10 +271,11 @@ impl Node {
         }
     }
 
-    pub fn group_column(&self) -> Option<&str> {
+    /// The columns that a split cuts by. They are no features below it.
+    pub fn group_columns(&self) -> Vec<&str> {
         match &self.stage {
-            Stage::Split(splitter) => splitter.group_column(),
-            _ => None,
+            Stage::Split(splitter) => splitter.columns(),
+            _ => Vec::new(),
         }
     }
 }

@@ -38,7 +38,12 @@ impl Spread {
 
     /// See [`corrected_t`].
     pub fn test(&self, test_to_train: f64) -> Option<PairedT> {
-        PairedT::new(self.mean, self.standard_error(test_to_train), self.count as f64 - 1.0)
+        self.test_of_repeats(test_to_train, self.count)
+    }
+
+    /// As [`Self::test`], with the degrees of freedom of one repeat of `folds` folds, since all repeats hold the same rows.
+    pub fn test_of_repeats(&self, test_to_train: f64, folds: usize) -> Option<PairedT> {
+        PairedT::new(self.mean, self.standard_error(test_to_train), folds.min(self.count) as f64 - 1.0)
     }
 }
 

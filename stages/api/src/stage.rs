@@ -28,7 +28,7 @@ impl Stage {
     /// Each column of the table that a stage below `load` names, with the setting that names it.
     pub fn columns(&self) -> Vec<(&'static str, &str)> {
         match self {
-            Self::Split(splitter) => splitter.group_column().map(|column| ("group", column)).into_iter().collect(),
+            Self::Split(splitter) => splitter.columns().into_iter().map(|column| ("group", column)).collect(),
             Self::Summary(summary) => summary.columns(),
             _ => Vec::new(),
         }

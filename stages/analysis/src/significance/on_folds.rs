@@ -10,7 +10,7 @@ use super::findings::{Finding, family};
 use super::plan::Pair;
 use super::{Contest, Test};
 use crate::metrics::{Metric, Scores};
-use crate::paired::{PairedT, Spread};
+use crate::paired::Spread;
 use crate::statistics::{MeanRanks, wilcoxon};
 
 /// One metric's values.
@@ -55,10 +55,10 @@ impl<'a> FoldScores<'a> {
             let published = self.compare_pair(Test::CorrectedT, pair);
             let repeats = self.differences(pair);
             let (spread, folds) = (Spread::of(&repeats.concat()), longest(&repeats));
-            let error = spread.standard_error(self.contest.design.test_to_train);
+            let result = spread.test_of_repeats(self.contest.design.test_to_train, folds);
             let blank = Finding::new(Test::CorrectedT, Some(self.metric), Some(pair), folds);
             let blank = Finding { estimate: spread.mean, effect: published.effect, ..blank };
-            PairedT::new(spread.mean, error, folds as f64 - 1.0).map_or(blank.clone(), |result| blank.with_test(result))
+            result.map_or(blank.clone(), |result| blank.with_test(result))
         }))
     }
 

@@ -1,0 +1,97 @@
+//! What the commands print.
+
+use serde_json::Value;
+
+use crate::support::{PIPELINE, Study};
+
+fn columns(rows: &[Value]) -> Vec<&str> {
+    rows[0].as_object().unwrap().keys().map(String::as_str).collect()
+}
+
+#[test]
+fn tables_have_the_columns_of_the_contract() {
+    let study = Study::of(&PIPELINE.replace("folds: 3", "folds: 3, validation: 0.2, seeds: [1, 2]"));
+    study.add("why: { kind: explain, from: linear, rows: 2, methods: [shap] }");
+    study.add("tests: { kind: significance-test, tests: [corrected-t] }");
+    study.run("");
+    for (stage, expected) in [
+        ("data", "name type role missing"),
+        ("folds", "row repeat fold role"),
+        ("linear", "row repeat fold label predicted p_ill p_well"),
+        ("scores", "model metric mean sd low high"),
+        ("scores --table folds", "model repeat fold metric value"),
+        ("why", "model method feature mean sd"),
+        ("why --table values", "model method repeat fold row class feature value"),
+        ("tests", "test metric class model reference estimate low high statistic p p_holm effect"),
+    ] {
+        assert!(columns(&study.show(stage)).join(" ").starts_with(expected), "{stage}: {:?}", study.show(stage)[0]);
+    }
+    assert_eq!(study.show("folds").len(), 2 * 3 * 90);
+    assert_eq!(study.show("linear --row 7").len(), 2);
+    assert_eq!(study.show("linear --repeat 1 --fold 2").len(), 30);
+    let csv = study.foldwise("show study.yaml linear --format csv").exits(0).stdout;
+    assert_eq!(csv.lines().count(), 1 + 2 * 90);
+    study.foldwise("show study.yaml linear --table absent").exits(2).says("it has predictions");
+}
+
+#[test]
+fn predictions_name_rows_by_their_place_in_the_source() {
+    let study = Study::new();
+    study.edit("table.csv", "outcome\n", "outcome\n50,1,north,\n");
+    study.run("bayes");
+    let table = study.read("table.csv");
+    let labels: Vec<_> = table.lines().skip(1).map(|line| line.rsplit(',').next().unwrap()).collect();
+    let predictions = study.show("bayes");
+    assert_eq!(predictions.len(), 90);
+    assert!(predictions.iter().all(|row| row["label"] == labels[row["row"].as_u64().unwrap() as usize]));
+}
+
+#[test]
+fn a_run_closes_with_the_scores_that_evaluate_and_the_results_folder_have() {
+    let study = Study::new();
+    let output = study.foldwise("run study.yaml").exits(0).says("linear: ran 6 tasks");
+    let summary = study.show("scores");
+    let mean = summary.iter().find(|row| row["model"] == "linear" && row["metric"] == "auroc").unwrap()["mean"]
+        .as_f64()
+        .unwrap();
+    let line = output.stdout.lines().find(|line| line.starts_with("linear")).unwrap();
+    assert!(mean > 0.8 && line.contains(&format!("{mean:.4}")), "{line}");
+
+    // A run of one stage leaves the others' scores in.
+    study.run("bayes");
+    let metrics: Value = serde_json::from_str(&study.read("results/study/metrics.json")).unwrap();
+    assert!((metrics["linear"]["auroc"]["mean"].as_f64().unwrap() - mean).abs() < 1e-12);
+}
+
+#[test]
+fn outdated_reports_are_removed_and_the_users_own_files_are_not() {
+    let study = Study::new();
+    study.write("results/study/notes.txt", "mine");
+    study.add("report: { kind: report }");
+    study.foldwise("run study.yaml").exits(0).says("report.html");
+    let report = study.read("results/study/report.html");
+    study.run("--set linear.c=0.01");
+    assert_eq!(study.read("results/study/report.html"), report);
+    assert_ne!(study.read("results/study/runs/latest/report.html"), report);
+    study.write("study.yaml", PIPELINE);
+    study.run("");
+    assert!(!study.path("results/study/report.html").exists());
+    assert_eq!(study.read("results/study/notes.txt"), "mine");
+}
+
+#[test]
+fn the_graph_has_a_node_per_variant() {
+    let study = Study::of(&PIPELINE.replace("c: 1", "each: { c: [1, 2] }"));
+    let mermaid = study.foldwise("graph study.yaml").exits(0).says("linear[c=2]").stdout;
+    let dot = study.foldwise("graph study.yaml --format dot").exits(0).says("digraph").stdout;
+    assert_eq!((mermaid.matches(" --> ").count(), dot.matches(" -> ").count()), (10, 10));
+}
+
+#[test]
+fn the_schema_and_completions_know_every_kind_and_command() {
+    let study = Study::empty();
+    let schema = study.foldwise("schema").exits(0).json();
+    let kinds = &schema["properties"]["stages"]["additionalProperties"]["properties"]["kind"]["enum"];
+    assert_eq!(kinds.as_array().unwrap().len(), foldwise::KINDS.len());
+    study.foldwise("completions bash").exits(0).says("--fail-on-regression");
+}

@@ -1,0 +1,17 @@
+//! The engine as users meet it: the real binary in a temporary folder, and the library with fake stages.
+//!
+//! `FOLDWISE_STRESS=1` runs the survival tests at their full counts. `FOLDWISE_BLESS=1` rewrites expected files.
+
+mod cleanup;
+mod commands;
+mod errors;
+mod formats;
+mod git;
+mod golden;
+mod leaks;
+mod repository;
+mod reruns;
+mod scheduling;
+mod support;
+#[cfg(unix)]
+mod survival;

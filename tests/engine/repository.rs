@@ -1,0 +1,38 @@
+//! The repository's own pipelines and pages stay true.
+
+use crate::support::{Output, Study, assert_is_file, files, repository};
+
+#[test]
+fn the_stage_reference_is_current() {
+    assert_is_file("docs/stages.md", &Study::empty().foldwise("schema --format markdown").exits(0).stdout);
+}
+
+#[test]
+fn the_shipped_pipelines_are_valid_and_match_their_locks() {
+    let study = Study::empty();
+    let with =
+        |command: &str, file| Output::of(study.binary(command).arg(file).env("FOLDWISE_CACHE", study.path("cache")));
+    let mut pipelines = [files(&repository().join("pipelines")), files(&repository().join("examples"))].concat();
+    pipelines.retain(|file| file.extension().is_some_and(|it| it == "yaml") && !file.parent().unwrap().ends_with("ci"));
+    assert!(pipelines.len() > 1);
+    for pipeline in &pipelines {
+        assert!(!with("validate", pipeline).exits(0).stderr.contains("warning"), "{}", pipeline.display());
+        if pipeline.with_extension("lock").exists() {
+            with("status --check", pipeline).exits(0);
+        }
+    }
+}
+
+#[test]
+fn the_quickstart_runs() {
+    let study = Study::of(&std::fs::read_to_string(repository().join("pipelines/quickstart.yaml")).unwrap());
+    let tasks = study.run("--set folds.folds=2");
+    for kind in
+        ["smote", "gate-train", "transformer-train", "temperature-scale", "explain", "significance-test", "report"]
+    {
+        assert!(tasks.with_status("ran").any(|task| task["kind"] == kind), "{kind}");
+    }
+    let summary = study.show("scores --set folds.folds=2");
+    let auroc = summary.iter().find(|row| row["model"] == "dfsel-ft" && row["metric"] == "auroc").unwrap();
+    assert!(auroc["mean"].as_f64().unwrap() > 0.95, "{auroc}");
+}

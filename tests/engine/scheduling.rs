@@ -1,0 +1,201 @@
+//! The scheduler, with fake models that meet each other instead of sleeping.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use foldwise::api::{
+    Artifact, Device, FitData, Frame, Kind, Learner, Parameters, Predictor, Probabilities, Stage, Table, Task,
+};
+use foldwise::{Accelerator, KINDS, Observer, Options, Outcome, Pipeline, Plan, Project, Status, TaskId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::support::Study;
+
+static SIGNALS: (Mutex<BTreeSet<String>>, Condvar) = (Mutex::new(BTreeSet::new()), Condvar::new());
+/// Each call of `fit_together`: the stage's signal, and how many folds it had.
+static BATCHES: Mutex<Vec<(String, usize)>> = Mutex::new(Vec::new());
+
+fn raise(signal: &str) {
+    SIGNALS.0.lock().unwrap().insert(signal.into());
+    SIGNALS.1.notify_all();
+}
+
+/// The limit only ends a test that has failed.
+fn wait_for(signal: &str) -> Result<()> {
+    let is_absent = |raised: &mut BTreeSet<String>| !signal.is_empty() && !raised.contains(signal);
+    let (_raised, wait) =
+        SIGNALS.1.wait_timeout_while(SIGNALS.0.lock().unwrap(), Duration::from_secs(60), is_absent).unwrap();
+    ensure!(!wait.timed_out(), "`{signal}` never ran beside this task");
+    Ok(())
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Fake {
+    gpu: bool,
+    panics: bool,
+    raises: String,
+    awaits: String,
+}
+
+impl Parameters for Fake {
+    const KIND: &'static str = "fake";
+    const VERSION: u32 = 1;
+
+    fn into_stage(self) -> Stage {
+        Stage::Model(Box::new(self))
+    }
+}
+
+impl Learner for Fake {
+    fn fit(&self, _: &FitData, _: &Task) -> Result<Artifact> {
+        assert!(!self.panics, "as asked");
+        raise(&self.raises);
+        wait_for(&self.awaits)?;
+        Ok(Artifact::new().with("model", Table::new().with_text("signal", [&self.raises])))
+    }
+
+    fn fit_together(&self, folds: &[(&FitData, Task)]) -> Vec<Result<Artifact>> {
+        BATCHES.lock().unwrap().push((self.raises.clone(), folds.len()));
+        folds.iter().map(|(data, task)| self.fit(data, task)).collect()
+    }
+
+    fn restore(&self, _: &Artifact, _: Device) -> Result<Arc<dyn Predictor>> {
+        Ok(Arc::new(Fake::default()))
+    }
+
+    fn uses_accelerator(&self) -> bool {
+        self.gpu
+    }
+}
+
+impl Predictor for Fake {
+    fn predict(&self, frame: &Frame) -> Result<Probabilities> {
+        Ok(Probabilities { classes: 2, values: vec![0.5; 2 * frame.rows()] })
+    }
+}
+
+/// Each fit of a fake stage, with the stage's name.
+type Fits = Vec<(String, Outcome)>;
+
+fn run(models: &[&str], accelerators: &[Accelerator], observer: &mut dyn Observer) -> Fits {
+    let study = Study::of(
+        "stages:\n  data: { kind: load, path: table.csv, target: outcome }\n  \
+         folds: { kind: split, from: data, folds: 4 }\n  filled: { kind: impute, from: folds }\n",
+    );
+    for (number, settings) in models.iter().enumerate() {
+        study.add(&format!("m{number}: {{ kind: fake, from: filled, {settings} }}"));
+    }
+    let pipeline =
+        Pipeline::read(&study.path("study.yaml"), &[], &[&KINDS[..], &[Kind::of::<Fake>()]].concat()).unwrap();
+    let options = Options { jobs: NonZeroUsize::new(2), accelerators: accelerators.into(), ..Options::default() };
+    let run = foldwise::run(&pipeline, &Project::of(&pipeline.path, None).unwrap(), &options, observer).unwrap();
+    let fit = |(task, outcome): &(TaskId, Outcome)| {
+        let task = run.results.plan.task(*task);
+        let node = &pipeline.nodes[task.node];
+        (node.kind.name == "fake" && task.work.phase() == "fit").then(|| (node.name.clone(), outcome.clone()))
+    };
+    run.outcomes.iter().filter_map(fit).collect()
+}
+
+fn gpu(index: usize, visible: Option<&str>, machine: &Study) -> Accelerator {
+    Accelerator::new(Device::Cuda(index), visible, &machine.path(""))
+}
+
+fn overlap(fits: &Fits, one: &str, other: &str) -> bool {
+    let of = |stage| fits.iter().filter(move |(name, _)| name == stage).map(|(_, outcome)| outcome);
+    of(one).any(|a| of(other).any(|b| a.started < b.finished && b.started < a.finished))
+}
+
+fn all_ran(fits: &Fits) -> bool {
+    fits.iter().all(|(_, outcome)| outcome.status == Status::Ran)
+}
+
+#[test]
+fn gpu_stages_take_turns_with_all_their_folds_while_cpu_stages_run_beside_them() {
+    let machine = Study::empty();
+    let models = [
+        "gpu: true, raises: turn-a, awaits: turn-cpu",
+        "gpu: true, raises: turn-b, awaits: turn-cpu",
+        "raises: turn-cpu, awaits: turn-a",
+    ];
+    let fits = run(&models, &[gpu(0, None, &machine)], &mut ());
+    assert!(all_ran(&fits), "{fits:?}");
+    assert!(!overlap(&fits, "m0", "m1") && overlap(&fits, "m0", "m2"), "{fits:?}");
+    assert!(fits.iter().all(|(stage, outcome)| outcome.device == if stage == "m2" { "cpu" } else { "cuda:0" }));
+    let mut batches = BATCHES.lock().unwrap().clone();
+    batches.retain(|(signal, _)| signal.starts_with("turn"));
+    assert_eq!(batches, [("turn-a".into(), 4), ("turn-b".into(), 4)]);
+}
+
+#[test]
+fn two_gpus_have_a_lease_each() {
+    let machine = Study::empty();
+    let models = ["gpu: true, raises: pair-a, awaits: pair-b", "gpu: true, raises: pair-b, awaits: pair-a"];
+    let fits = run(&models, &[gpu(0, None, &machine), gpu(1, None, &machine)], &mut ());
+    assert!(all_ran(&fits) && overlap(&fits, "m0", "m1"), "{fits:?}");
+    assert_eq!(fits.iter().map(|(_, outcome)| &outcome.device).collect::<BTreeSet<_>>().len(), 2);
+}
+
+#[test]
+fn a_run_waits_for_a_card_that_another_run_numbers_differently() {
+    #[derive(Default)]
+    struct Waiter {
+        finished: usize,
+        finished_before_waiting: Option<usize>,
+    }
+    impl Observer for Waiter {
+        fn finished(&mut self, _: &Plan, _: TaskId, _: &Outcome) {
+            self.finished += 1;
+        }
+
+        fn waiting(&mut self, _: &str) {
+            self.finished_before_waiting.get_or_insert(self.finished);
+            raise("second-waits");
+        }
+    }
+    let machine = Study::empty();
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| {
+            run(&["gpu: true, raises: first-holds, awaits: second-waits"], &[gpu(1, None, &machine)], &mut ())
+        });
+        wait_for("first-holds").unwrap();
+        let mut waiter = Waiter::default();
+        assert!(all_ran(&run(
+            &["gpu: true, raises: second", "raises: other"],
+            &[gpu(0, Some("1"), &machine)],
+            &mut waiter
+        )));
+        // Everything but the GPU stage's four fits and predictions was done meanwhile.
+        assert_eq!(waiter.finished_before_waiting, Some(waiter.finished - 8));
+        assert!(all_ran(&first.join().unwrap()));
+    });
+}
+
+#[test]
+fn a_panic_fails_its_tasks_and_gives_back_its_thread_or_lease() {
+    let machine = Study::empty();
+    let fits = run(
+        &["gpu: true, panics: true", "panics: true", "gpu: true", "raises: calm"],
+        &[gpu(0, None, &machine)],
+        &mut (),
+    );
+    for (stage, outcome) in &fits {
+        let panics = ["m0", "m1"].contains(&stage.as_str());
+        assert_eq!(outcome.status, if panics { Status::Failed } else { Status::Ran });
+        assert_eq!(outcome.reason.contains("as asked"), panics);
+    }
+    assert_eq!(fits.len(), 16);
+}
+
+#[test]
+fn without_an_accelerator_gpu_stages_share_the_pool_and_equal_stages_run_once() {
+    let fits = run(&["gpu: true, raises: twin", "gpu: true, raises: twin"], &[], &mut ());
+    assert!(fits.iter().all(|(_, outcome)| outcome.device == "cpu"));
+    assert_eq!(fits.iter().filter(|(_, outcome)| outcome.status == Status::Ran).count(), 4);
+    assert_eq!(fits.iter().filter(|(_, outcome)| outcome.status == Status::Cached).count(), 4);
+}
