@@ -60,8 +60,8 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     say(format_args!("{tasks} in {seconds:.2} s: {}", counts.join(", ")));
     match &run.recorded {
         Ok(folder) => {
-            let report =
-                Some(folder.join("report.html")).filter(|report| report.exists() && run.count(Status::Skipped) == 0);
+            let is_current = (0..pipeline.nodes.len()).all(|stage| run.results.is_complete(stage));
+            let report = Some(folder.join("report.html")).filter(|report| is_current && report.exists());
             say(format_args!("results: {}", report.as_ref().unwrap_or(folder).display()));
         }
         Err(error) => say(format_args!("error: {error:#}")),
