@@ -48,11 +48,11 @@ pub fn conflicting_labels(rows: &Rows) -> Option<Check> {
 
 pub fn predicting_columns(rows: &Rows, counts: &[usize]) -> Vec<Check> {
     // Evenly spaced rows of each class that has enough of them to judge by.
-    let mut seen = vec![0; counts.len()];
+    let mut seen = vec![0_usize; counts.len()];
     let is_sampled = |&row: &u32| {
         let class = rows.labels[row as usize] as usize;
         seen[class] += 1;
-        counts[class] >= 5 && (seen[class] - 1) % counts[class].div_ceil(SAMPLE) == 0
+        counts[class] >= 5 && (seen[class] - 1).is_multiple_of(counts[class].div_ceil(SAMPLE))
     };
     let sample = rows.take(&Vec::from_iter((0..rows.len() as u32).filter(is_sampled)));
     let counts = sample.class_counts(counts.len());
