@@ -14,8 +14,8 @@ stages:
   balanced: { kind: smote, from: scaled }
 
   # Gates choose the columns, a transformer is retrained on those, and its probabilities are calibrated.
-  gates:    { kind: gate-train, from: balanced, width: 32, batch_size: 32, sparsity: 0.002, epochs: 40 }
-  pruned:   { kind: transformer-train, from: gates, width: 32, batch_size: 32, epochs: 40 }
+  gates:    { kind: gate-train, from: balanced, width: 32, feed_forward: 64, batch_size: 32, epochs: 40 }
+  pruned:   { kind: transformer-train, from: gates, width: 32, feed_forward: 64, batch_size: 32, epochs: 40 }
   dfsel-ft: { kind: temperature-scale, from: pruned }
 
   linear:   { kind: logistic-regression, from: scaled }

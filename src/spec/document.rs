@@ -126,7 +126,7 @@ impl Document {
                 None => diagnostics.error(
                     &value.span,
                     "`name` must be text that can name a folder under results/",
-                    "leave out slashes, and do not begin with a dot",
+                    "write a name that has no slash and does not begin with a dot, or leave the line out",
                 ),
             },
             _ => diagnostics.error(key_span, format!("unknown key `{key}`"), suggest(key, TOP_LEVEL_KEYS)),

@@ -9,6 +9,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::diagnostics::{Diagnostics, SourceText, Span};
 
+const NO_BREAK_SPACE: char = '\u{a0}';
 const MAX_DEPTH: usize = 32;
 /// Aliases of aliases grow exponentially.
 const MAX_VALUES: usize = 1_000_000;
@@ -195,6 +196,13 @@ impl<'a> Reader<'a> {
                 self.diagnostics.error(&key.span, "a key must be a name", "put it in quotes if it has brackets");
                 continue;
             };
+            if key.plain().is_some_and(|key| key.starts_with(NO_BREAK_SPACE) || key.contains(":\u{a0}")) {
+                self.no_break_space::<()>(&key.span);
+            }
+            if key.plain() == Some("<<") {
+                self.diagnostics.error(&key.span, "YAML 1.2 has no merge keys", "copy a stage with `like: NAME`");
+                continue;
+            }
             if let Some(&first) = places.get(text) {
                 let [first, second] = [&entries[first].key_span, &key.span].map(|span| span.line_and_column().0);
                 let message = format!("duplicate key `{text}`, on lines {first} and {second}");
@@ -219,13 +227,23 @@ impl<'a> Reader<'a> {
 
     fn syntax_error<T>(&mut self, error: &ScanError) -> Option<T> {
         let span = self.span(error.marker().index(), error.marker().index() + 1);
+        let mut suspects = self.source.text[..span.end].match_indices(NO_BREAK_SPACE).map(|(place, _)| place);
+        if let Some(start) = suspects.find(|&place| self.source.text[..place].ends_with([':', '-', ' ', '\n'])) {
+            return self.no_break_space(&Span { start, end: start + NO_BREAK_SPACE.len_utf8(), ..span });
+        }
         let help = match span.text() {
+            "`" => "remove the Markdown fence around the pipeline",
             "[" => "put a name with brackets in quotes: \"forest[max_depth=4]\"",
             _ => {
                 "indent with spaces, close each bracket and quote, and quote text that has `: `, `#`, `?` or `,` in it"
             }
         };
         self.fail(&span, &format!("this is not valid YAML: {}", error.info()), help)
+    }
+
+    /// Text copied from a web page has them, and they look like the spaces that YAML needs.
+    fn no_break_space<T>(&mut self, span: &Span) -> Option<T> {
+        self.fail(span, "there is a no-break space here", "type an ordinary space in its place")
     }
 
     fn span(&self, start: usize, end: usize) -> Span {

@@ -38,6 +38,18 @@ fn every_mistake_is_reported_at_once_with_its_place_and_a_suggestion() {
 }
 
 #[test]
+fn what_comes_with_pasted_text_is_named() {
+    for (pipeline, cause) in [
+        (PIPELINE.replace("name: ", "name:\u{a0}"), "no-break space"),
+        (PIPELINE.replace("kind: split", "kind:\u{a0}split"), "no-break space"),
+        (format!("```yaml\n{PIPELINE}```"), "Markdown fence"),
+        (PIPELINE.replace("c: 1", "<<: { c: 1 }"), "no merge keys"),
+    ] {
+        Study::of(&pipeline).foldwise("validate study.yaml").exits(2).says(cause);
+    }
+}
+
+#[test]
 fn github_gets_annotations_for_many_files() {
     let study = Study::new();
     study.write("a,b.yaml", &PIPELINE.replace("c: 1", "c: 100%"));
