@@ -9,6 +9,7 @@ mod exact;
 mod histogram;
 mod inputs;
 mod kinds;
+mod lanes;
 mod model;
 mod rows;
 mod settings;

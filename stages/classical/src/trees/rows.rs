@@ -6,12 +6,18 @@ use rand::Rng;
 /// Moves the rows that go left to the front, keeping each side's order, and counts them. `spare` is as long as `rows`.
 #[inline(always)]
 pub fn partition(rows: &mut [u32], spare: &mut [u32], goes_left: impl Fn(usize) -> bool) -> usize {
+    partition_by_place(rows, spare, |_, row| goes_left(row))
+}
+
+/// A [`partition`] whose `goes_left` is given a row's place in `rows`, and the row.
+#[inline(always)]
+pub fn partition_by_place(rows: &mut [u32], spare: &mut [u32], goes_left: impl Fn(usize, usize) -> bool) -> usize {
     let spare = &mut spare[..rows.len()];
     let (mut left, mut right) = partition_sixteens(rows, spare, &goes_left);
     // Writing to both sides avoids a branch that would be a coin toss.
     for place in left + right..rows.len() {
         let row = rows[place];
-        let is_left = usize::from(goes_left(row as usize));
+        let is_left = usize::from(goes_left(place, row as usize));
         (rows[left], spare[right]) = (row, row);
         left += is_left;
         right += 1 - is_left;
@@ -23,15 +29,20 @@ pub fn partition(rows: &mut [u32], spare: &mut [u32], goes_left: impl Fn(usize) 
 /// Starts a [`partition`] with AVX-512's compress instruction, if the CPU has it. Counts the rows put on each side.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn partition_sixteens(rows: &mut [u32], spare: &mut [u32], goes_left: &impl Fn(usize) -> bool) -> (usize, usize) {
+fn partition_sixteens(
+    rows: &mut [u32],
+    spare: &mut [u32],
+    goes_left: &impl Fn(usize, usize) -> bool,
+) -> (usize, usize) {
     #[cfg(target_arch = "x86_64")]
     if let Some(simd) = pulp::x86::V4::try_new().filter(|_| rows.len() >= 32) {
         const BLOCK: usize = 512;
         let (mut left, mut right, mut are_left) = (0, 0, [0_u8; BLOCK]);
         for start in (0..rows.len()).step_by(BLOCK) {
             let length = (rows.len() - start).min(BLOCK) / 16 * 16;
-            let block = are_left.iter_mut().zip(&rows[start..][..length]);
-            block.for_each(|(is_left, &row)| *is_left = u8::from(goes_left(row as usize)));
+            for (place, (is_left, &row)) in are_left.iter_mut().zip(&rows[start..][..length]).enumerate() {
+                *is_left = u8::from(goes_left(start + place, row as usize));
+            }
             simd.vectorize(
                 #[inline(always)]
                 || {

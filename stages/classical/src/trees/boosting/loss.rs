@@ -5,6 +5,7 @@ use std::f64::consts::{LN_2, LOG2_E};
 use foldwise_api::FitData;
 
 use crate::sums::vectorised;
+use crate::trees::lanes::ROUNDER;
 
 /// The loss's downward slope in one logit, and its curvature, each times the row's weight.
 pub type Derivatives = [f64; 2];
@@ -99,8 +100,6 @@ impl<'a> LogLoss<'a> {
 /// of ±60, where a probability is 0 or 1 for every purpose.
 #[inline(always)]
 pub fn exp(power: f64) -> f64 {
-    /// Adding this rounds a number to an integer, and leaves that integer in the low bits.
-    const ROUNDER: f64 = (3_u64 << 51) as f64;
     const FACTORIALS: [f64; 11] = [3628800., 362880., 40320., 5040., 720., 120., 24., 6., 2., 1., 1.];
     let power = power.clamp(-60.0, 60.0);
     let doublings = power * LOG2_E + ROUNDER;

@@ -1,6 +1,6 @@
 //! How the exact grower scores a cut from sums over the rows on each side.
 
-use std::array::from_fn;
+use crate::trees::lanes::lanes;
 
 /// A training row: its weight, and its class or residual.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +19,9 @@ pub const NEARLY: f64 = 1.0 - 1e-12;
 pub trait Criterion {
     /// Sums over rows. The first is their weight.
     type Tally: Clone + AsRef<[f64]> + AsMut<[f64]>;
+
+    /// Whether targets are classes, and a score costs more than the mispredicted branch that would skip it.
+    const IS_COSTLY: bool;
 
     fn empty(&self) -> Self::Tally;
 
@@ -49,6 +52,7 @@ pub struct Variance;
 
 impl Criterion for Variance {
     type Tally = [f64; 2];
+    const IS_COSTLY: bool = false;
 
     fn empty(&self) -> Self::Tally {
         [0.0; 2]
@@ -65,10 +69,10 @@ impl Criterion for Variance {
     fn add_flagged(tally: &mut [f64], samples: &[[Sample; CHUNK]], words: &[[u32; CHUNK]], mask: u32) {
         let (mut weights, mut sums) = ([0.0; CHUNK], [0.0; CHUNK]);
         for (samples, words) in samples.iter().zip(words) {
-            let all: [f64; CHUNK] = from_fn(|lane| samples[lane].weight);
-            let own: [f64; CHUNK] = from_fn(|lane| if words[lane] & mask != 0 { all[lane] } else { 0.0 });
-            weights = from_fn(|lane| weights[lane] + own[lane]);
-            sums = from_fn(|lane| sums[lane] + own[lane] * samples[lane].target);
+            let all: [f64; CHUNK] = lanes(|lane| samples[lane].weight);
+            let own: [f64; CHUNK] = lanes(|lane| if words[lane] & mask != 0 { all[lane] } else { 0.0 });
+            weights = lanes(|lane| weights[lane] + own[lane]);
+            sums = lanes(|lane| sums[lane] + own[lane] * samples[lane].target);
         }
         for (tally, [a, b, c, d, e, f, g, h]) in tally.iter_mut().zip([weights, sums]) {
             *tally += ((a + e) + (c + g)) + ((b + f) + (d + h));
@@ -105,6 +109,7 @@ pub struct Classes {
 
 impl Criterion for Classes {
     type Tally = Vec<f64>;
+    const IS_COSTLY: bool = true;
 
     fn empty(&self) -> Self::Tally {
         vec![0.0; self.classes + 1]

@@ -1,10 +1,10 @@
 //! Inputs side by side, so that one pass over a node's rows tries a random cut on many of them at once.
 
-use std::array::from_fn;
 use std::ops::Range;
 
 use super::flags::{Flag, Flags, PER_WORD};
 use crate::trees::inputs::between;
+use crate::trees::lanes::lanes;
 use crate::trees::rows::uniform;
 
 /// A row's numbers in one panel fill a cache line, and the widest register.
@@ -66,58 +66,63 @@ impl Panels {
         Place::Number(Number { panel, lane, origin, reach })
     }
 
-    /// Draws a limit for each of a panel's inputs, between its least and greatest number in `rows`. For each run of the
-    /// rows, `counts` gets how many are over the limits.
+    /// Draws a limit for each of a panel's inputs, between its least and greatest number in `rows`, and cuts there.
     #[inline(always)]
-    pub fn cut_numbers(
-        &self,
-        panel: usize,
-        rows: &[u32],
-        runs: &[Range<usize>],
-        seed: u32,
-        counts: &mut Counts,
-    ) -> Line {
+    pub fn cut_numbers(&self, panel: usize, rows: &[u32], runs: &[Range<usize>], seed: u32, cuts: &mut Cuts) {
         let lines = &self.numbers[panel][..];
         let (mut low, mut high) = ([f32::MAX; LANES], [f32::MIN; LANES]);
-        for &row in rows {
+        // Backwards, so that the second pass starts with lines that are still in cache.
+        for &row in rows.iter().rev() {
             let line = &lines[row as usize].0;
             for lane in 0..LANES {
                 low[lane] = if line[lane] < low[lane] { line[lane] } else { low[lane] };
                 high[lane] = if line[lane] > high[lane] { line[lane] } else { high[lane] };
             }
         }
-        let mut limits = Line::default();
+        let mut limits = [0.0; LANES];
         for lane in 0..LANES {
             let limit = low[lane] + (high[lane] - low[lane]) * uniform(seed, lane as u32);
-            limits.0[lane] = if limit < high[lane] { limit } else { low[lane] };
+            limits[lane] = if limit < high[lane] { limit } else { low[lane] };
         }
-        counts.clear();
+        cuts.limits = limits;
+        cuts.right.clear();
+        if cuts.goes_right.len() < rows.len() {
+            cuts.goes_right.resize(rows.len(), [0; LANES]);
+        }
         for run in runs {
             let mut over = [0; LANES];
-            for &row in &rows[run.clone()] {
-                let line = &lines[row as usize].0;
-                over = from_fn(|lane| over[lane] + u32::from(line[lane] > limits.0[lane]));
+            for (&row, goes_right) in rows[run.clone()].iter().zip(&mut cuts.goes_right[run.clone()]) {
+                let line = lines[row as usize].0;
+                let is_over: [u32; LANES] = lanes(|lane| u32::from(line[lane] > limits[lane]));
+                over = lanes(|lane| over[lane] + is_over[lane]);
+                *goes_right = lanes(|lane| is_over[lane] as u8);
             }
-            counts.push(pulp::cast([over, [0_u32; LANES]]));
+            cuts.right.push(pulp::cast([over, [0_u32; LANES]]));
         }
-        limits
     }
 
-    /// For each run of the rows, `counts` gets how many have each of a word's flags.
     #[inline(always)]
-    pub fn cut_flags(&self, word: usize, rows: &[u32], runs: &[Range<usize>], counts: &mut Counts) {
+    pub fn cut_flags(&self, word: usize, rows: &[u32], runs: &[Range<usize>], cuts: &mut Cuts) {
         let words = &self.flags.words[word][..];
-        counts.clear();
+        cuts.right.clear();
         for run in runs {
             let mut set = [0; PER_WORD];
             for &row in &rows[run.clone()] {
                 let word = words[row as usize];
-                set = from_fn(|bit| set[bit] + u32::from(word & 1 << bit != 0));
+                set = lanes(|bit| set[bit] + u32::from(word & 1 << bit != 0));
             }
-            counts.push(set);
+            cuts.right.push(set);
         }
     }
 }
 
-/// By run, then by lane or bit.
-pub type Counts = Vec<[u32; PER_WORD]>;
+/// One node's cuts of a panel's numbers, or of a word's flags.
+#[derive(Clone, Default)]
+pub struct Cuts {
+    /// By run of the rows, then by lane or bit: how many rows go right.
+    pub right: Vec<[u32; PER_WORD]>,
+    /// Of numbers only: the largest that goes left and, by place in the node, who goes right. Reading that back is
+    /// quicker than fetching the rows' lines again.
+    pub limits: [f32; LANES],
+    pub goes_right: Vec<[u8; LANES]>,
+}

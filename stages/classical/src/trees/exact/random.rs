@@ -9,11 +9,11 @@ use foldwise_api::Random;
 use rand::Rng;
 
 use super::criterion::{Criterion, NEARLY, Sample};
-use super::panels::{Counts, Line, Panels, Place};
+use super::panels::{Cuts, LANES, Panels, Place};
 use super::{Offer, Splitter};
 use crate::sums::vectorised;
 use crate::trees::model::Rule;
-use crate::trees::rows::partition;
+use crate::trees::rows::{partition, partition_by_place};
 
 pub struct RandomSplitter<'a, C: Criterion> {
     criterion: C,
@@ -38,16 +38,8 @@ pub struct RandomSplitter<'a, C: Criterion> {
     ceiling: f64,
     /// The score and the input.
     best: (f64, usize),
-    /// For each panel of numbers, then for each word of flags.
-    cuts: Vec<Cuts>,
-}
-
-#[derive(Clone, Default)]
-struct Cuts {
-    /// The node that these are for.
-    visit: u64,
-    limits: Line,
-    right: Counts,
+    /// For each panel of numbers, then for each word of flags: the visit that its cuts are for, and those.
+    cuts: Vec<(u64, Cuts)>,
 }
 
 impl<'a, C: Criterion> RandomSplitter<'a, C> {
@@ -69,7 +61,7 @@ impl<'a, C: Criterion> RandomSplitter<'a, C> {
             criterion,
             ceiling: 0.0,
             best: (f64::MIN, 0),
-            cuts: vec![Cuts::default(); panels.numbers.len() + panels.flags.words.len()],
+            cuts: vec![Default::default(); panels.numbers.len() + panels.flags.words.len()],
         }
     }
 
@@ -83,13 +75,13 @@ impl<'a, C: Criterion> RandomSplitter<'a, C> {
     #[inline(never)]
     fn count(&mut self, index: usize, seed: u32) {
         let (panels, rows, runs) = (self.panels, &self.rows[self.node.clone()], &self.runs[..]);
-        let cuts = &mut self.cuts[index];
-        cuts.visit = self.visit;
+        let (visit, cuts) = &mut self.cuts[index];
+        *visit = self.visit;
         vectorised(
             #[inline(always)]
             || match index.checked_sub(panels.numbers.len()) {
-                Some(word) => panels.cut_flags(word, rows, runs, &mut cuts.right),
-                None => cuts.limits = panels.cut_numbers(index, rows, runs, seed, &mut cuts.right),
+                Some(word) => panels.cut_flags(word, rows, runs, cuts),
+                None => panels.cut_numbers(index, rows, runs, seed, cuts),
             },
         );
     }
@@ -132,12 +124,12 @@ impl<C: Criterion> Splitter for RandomSplitter<'_, C> {
             Place::Number(number) => (number.panel, number.lane),
             Place::Flag(flag) => (self.panels.numbers.len() + flag.word, flag.bit as usize),
         };
-        if self.cuts[index].visit != self.visit {
+        if self.cuts[index].0 != self.visit {
             self.count(index, random.next_u32());
         }
         let (right, mut rows) = (self.right.as_mut(), 0);
         right.fill(0.0);
-        for (counts, &one) in self.cuts[index].right.iter().zip(&self.samples) {
+        for (counts, &one) in self.cuts[index].1.right.iter().zip(&self.samples) {
             C::add(right, Sample { weight: one.weight * f64::from(counts[lane]), ..one });
             rows += counts[lane] as usize;
         }
@@ -157,9 +149,10 @@ impl<C: Criterion> Splitter for RandomSplitter<'_, C> {
         let (threshold, left) = match self.places[input] {
             Place::Flag(flag) => (flag.threshold, partition(rows, spare, self.panels.flags.is_low(flag))),
             Place::Number(number) => {
-                let (lines, limit) =
-                    (&self.panels.numbers[number.panel][..], self.cuts[number.panel].limits.0[number.lane]);
-                (number.threshold(limit), partition(rows, spare, |row| lines[row].0[number.lane] <= limit))
+                let (cuts, lane) = (&self.cuts[number.panel].1, number.lane % LANES);
+                let goes_right = &cuts.goes_right[..rows.len()];
+                let left = partition_by_place(rows, spare, |place, _| goes_right[place][lane] == 0);
+                (number.threshold(cuts.limits[lane]), left)
             }
         };
         Some((input, Rule::AtMost { threshold, missing_left: 2 * left > rows.len() }, left))

@@ -8,6 +8,7 @@ use super::bins::Binned;
 use super::bundles;
 use crate::sums::vectorised;
 use crate::trees::boosting::Derivatives;
+use crate::trees::lanes::{ROUNDER, lanes};
 use crate::trees::rows::prefetch;
 
 /// A slope in the upper half of the first word and a curvature in the lower. A second word counts rows.
@@ -19,17 +20,17 @@ impl<const WORDS: usize> Sum<WORDS> {
 
     #[inline(always)]
     fn of_row(packed: i64) -> Self {
-        Self(std::array::from_fn(|word| if word == 0 { packed } else { 1 }))
+        Self(lanes(|word| if word == 0 { packed } else { 1 }))
     }
 
     #[inline(always)]
     pub fn plus(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word].wrapping_add(other.0[word])))
+        Self(lanes(|word| self.0[word].wrapping_add(other.0[word])))
     }
 
     #[inline(always)]
     pub fn minus(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word].wrapping_sub(other.0[word])))
+        Self(lanes(|word| self.0[word].wrapping_sub(other.0[word])))
     }
 
     #[inline(always)]
@@ -61,8 +62,6 @@ impl Packed {
     /// Picks the smallest units with which no sum of rows can overflow.
     pub fn set(&mut self, derivatives: &[Derivatives]) {
         const BUDGET: f64 = (1 << 30) as f64;
-        /// Adding this rounds a number to an integer, and leaves that integer in the low bits.
-        const ROUNDER: f64 = (3_u64 << 51) as f64;
         self.words.resize(derivatives.len(), 0);
         vectorised(
             #[inline(always)]

@@ -13,13 +13,13 @@
 //! factors on the way down and sums `v Π f` on the way up. Each branch then credits its player with that sum times the
 //! change that the branch makes to `(o - z) / f`. Only `o` depends on the row, so rows share the walk in SIMD lanes.
 
-use std::array::from_fn;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::linked::{LEAF, Linked, Tree};
 use super::quadrature::{self, Point};
 use crate::sums::vectorised;
+use crate::trees::lanes::lanes;
 
 const LANES: usize = 32;
 /// A number for each row of a batch.
@@ -38,7 +38,15 @@ pub fn values(linked: &Linked, classes: usize, columns: &[Cow<[f64]>], players: 
     let (mut baseline, per_row) = (vec![0.0; classes], classes * players.count);
     let mut credits = vec![[0.0; LANES]; rows.div_ceil(LANES) * per_row];
     let mut rules = BTreeMap::new();
-    let mut walk = Walk { linked, columns, players: players.count, products: vec![], sums: vec![], followed: vec![] };
+    let mut walk = Walk {
+        linked,
+        columns,
+        players: players.count,
+        products: vec![],
+        sums: vec![],
+        changes: vec![],
+        followed: vec![],
+    };
     for tree in &linked.trees {
         let route = Route::new(linked, tree, players, &mut baseline);
         let points = rules.entry(route.most_players.div_ceil(2)).or_insert_with_key(|&count| quadrature::points(count));
@@ -147,6 +155,8 @@ struct Walk<'a> {
     products: Vec<Lanes>,
     /// By level, class and point: `v Π f` summed over the node's leaves so far.
     sums: Vec<Lanes>,
+    /// By level and point: the change in `(o - z) / f`, times the point's weight, for a row that leaves and one that stays.
+    changes: Vec<(f64, f64)>,
     /// By player: `o`.
     followed: Vec<Mask>,
 }
@@ -164,12 +174,8 @@ impl Level {
     /// Each row's choice: it had left the player's path already, leaves it here, or stays on it.
     #[inline(always)]
     fn pick(self, gone: f64, leaving: f64, staying: f64) -> Lanes {
-        let choice = |bit: Mask| match (self.after & bit != 0, self.before & bit != 0) {
-            (true, _) => staying,
-            (false, true) => leaving,
-            (false, false) => gone,
-        };
-        from_fn(|lane| choice(1 << lane))
+        let off_path: Lanes = lanes(|lane| if self.before & 1 << lane != 0 { leaving } else { gone });
+        lanes(|lane| if self.after & 1 << lane != 0 { staying } else { off_path[lane] })
     }
 }
 
@@ -183,6 +189,7 @@ impl Walk<'_> {
         let (width, wide) = (points.len(), points.len() * tree.classes.len());
         self.products.resize((route.depth + 1) * width, [0.0; LANES]);
         self.sums.resize((route.depth + 1) * wide, [0.0; LANES]);
+        self.changes.resize(route.depth * width, (0.0, 0.0));
         self.followed.resize(self.players, Mask::MAX);
         self.products[..width].fill([1.0; LANES]);
         let (mut levels, mut depth) = (vec![Level::default(); route.depth], 0);
@@ -197,35 +204,40 @@ impl Walk<'_> {
                     level.after = level.before & if side == 0 { level.goes_left } else { !level.goes_left };
                     self.followed[player] = level.after;
                     let (above, below) = self.products[depth * width..].split_at_mut(width);
-                    for ((above, below), &Point { at, .. }) in above.iter().zip(below).zip(points) {
+                    let changes = self.changes[depth * width..].iter_mut().zip(points);
+                    for ((above, below), (change, &Point { at, weight })) in above.iter().zip(below).zip(changes) {
                         let (unknown, inverse) = (reach * share * (1.0 - at), 1.0 / (reach * (1.0 - at) + at));
                         let factors = level.pick(share, unknown * inverse, (unknown + at) * inverse);
-                        *below = from_fn(|lane| above[lane] * factors[lane]);
+                        *below = lanes(|lane| above[lane] * factors[lane]);
+                        let (was, off_path) = ((1.0 - reach) * inverse, -1.0 / (1.0 - at));
+                        *change = (weight * (off_path - was), weight * ((1.0 - reach * share) / (unknown + at) - was));
                     }
                     depth += 1;
                 }
                 Step::Leaf(leaf) => {
                     let by_class = self.sums[depth * wide..].chunks_exact_mut(width);
                     for (sums, &value) in by_class.zip(self.linked.values(tree, leaf)) {
-                        for (sum, product) in sums.iter_mut().zip(&self.products[depth * width..]) {
-                            *sum = from_fn(|lane| value * product[lane]);
-                        }
+                        let products = self.products[depth * width..].as_flattened();
+                        sums.as_flattened_mut()
+                            .iter_mut()
+                            .zip(products)
+                            .for_each(|(sum, product)| *sum = value * product);
                     }
                 }
-                Step::Up(Branch { side, player, reach, share, .. }) => {
+                Step::Up(Branch { side, player, .. }) => {
                     depth -= 1;
                     self.followed[player] = levels[depth].before;
                     let (above, below) = self.sums[depth * wide..].split_at_mut(wide);
-                    for (place, &Point { at, weight }) in points.iter().enumerate() {
-                        let on_path = |z: f64| weight * (1.0 - z) / (z * (1.0 - at) + at);
-                        let (was, off_path) = (on_path(reach), -weight / (1.0 - at));
-                        let changes = levels[depth].pick(0.0, off_path - was, on_path(reach * share) - was);
-                        for (own, class) in tree.classes.clone().enumerate() {
-                            let (above, below) = (&mut above[own * width + place], below[own * width + place]);
-                            let credit = &mut credits[class * self.players + player];
-                            *credit = from_fn(|lane| credit[lane] + below[lane] * changes[lane]);
-                            *above = if side == 0 { below } else { from_fn(|lane| above[lane] + below[lane]) };
+                    let (level, changes) = (levels[depth], &self.changes[depth * width..][..width]);
+                    for (own, class) in tree.classes.clone().enumerate() {
+                        let mut credit = credits[class * self.players + player];
+                        let sums = above[own * width..].iter_mut().zip(&below[own * width..]);
+                        for ((above, &below), &(leaving, staying)) in sums.zip(changes) {
+                            let changes = level.pick(0.0, leaving, staying);
+                            credit = lanes(|lane| credit[lane] + below[lane] * changes[lane]);
+                            *above = if side == 0 { below } else { lanes(|lane| above[lane] + below[lane]) };
                         }
+                        credits[class * self.players + player] = credit;
                     }
                 }
             }
@@ -235,7 +247,10 @@ impl Walk<'_> {
     #[inline(always)]
     fn goes_left(&self, split: u32, first: usize) -> Mask {
         let input = self.linked.splits[split as usize].input;
-        let values = self.columns[input as usize][first..].iter().take(LANES).enumerate();
-        values.fold(0, |mask, (lane, &value)| mask | Mask::from(self.linked.goes_left(split, value)) << lane)
+        let mut mask = 0;
+        for (lane, &value) in (0..LANES).zip(&self.columns[input as usize][first..]) {
+            mask |= Mask::from(self.linked.goes_left(split, value)) << lane;
+        }
+        mask
     }
 }

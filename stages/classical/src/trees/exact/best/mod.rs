@@ -1,23 +1,21 @@
-//! Tries every cut of an input.
-//!
-//! A node's rows become keys with a rank in the upper half. The lower half is a row's place in the node or, with
-//! [`POOLED`], a pool of rows of one rank that were tallied together. One sweep over the ordered keys scores the cuts.
+//! Tries every cut of an input, in one sweep over the node's ordered [`keys`].
+
+mod keys;
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use foldwise_api::Random;
 
+use self::keys::{POOLED, rank};
 use super::criterion::{CHUNK, Criterion, NEARLY, Sample};
 use super::flags::Flag;
 use super::ranks::{Column, Columns, Ranked, with_ranks};
-use super::{Offer, Splitter, sorting};
+use super::{Offer, Splitter};
 use crate::sums::vectorised;
 use crate::trees::inputs::between;
 use crate::trees::model::{GroupSet, Rule};
 use crate::trees::rows::{partition, prefetch};
-
-const POOLED: u32 = 1 << 31;
 
 pub struct BestSplitter<'a, C: Criterion> {
     /// By row. The caller sets these and [`Self::rows`] before each tree.
@@ -67,14 +65,6 @@ impl Cut {
     const NONE: Self = Self { score: f64::MIN, input: 0, ranks: (0, 0), missing_left: None, groups: GroupSet([0; 8]) };
 }
 
-fn key(rank: u32, lower: u32) -> u64 {
-    u64::from(rank) << 32 | u64::from(lower)
-}
-
-fn rank(key: u64) -> u32 {
-    (key >> 32) as u32
-}
-
 impl<'a, C: Criterion> BestSplitter<'a, C> {
     pub fn new(criterion: C, columns: &'a Columns, samples: Vec<Sample>) -> Self {
         let rows = samples.len();
@@ -98,76 +88,19 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
         }
     }
 
-    /// Makes a key for each row without the common rank, and counts them.
-    #[inline(always)]
-    fn gather(&mut self, column: &Ranked) -> usize {
-        let (rows, keys) = (&self.rows[self.node.clone()], &mut self.keys[..]);
-        with_ranks!(column, ranks => {
-            let ranks = &ranks[..];
-            let of_rows = rows.iter().map(|&row| u32::from(ranks[row as usize])).zip(0..);
-            let Some(common) = column.common else {
-                keys.iter_mut().zip(of_rows).for_each(|(slot, (rank, place))| *slot = key(rank, place));
-                return rows.len();
-            };
-            let mut count = 0;
-            for (rank, place) in of_rows {
-                keys[count] = key(rank, place);
-                count += usize::from(rank != common);
-            }
-            count
-        })
-    }
-
-    /// Replaces the `count` keys with ordered ones that cover all the node's rows, and returns their number.
-    #[inline(always)]
-    fn order(&mut self, column: &Ranked, mut count: usize) -> usize {
-        let (width, ranks) = (self.total.as_ref().len(), column.distinct.len() + 1);
-        let pools_all = column.is_categorical || ranks <= count + 2;
-        let common = column.common.filter(|_| count < self.node.len());
-        let pools = if pools_all { ranks } else { usize::from(common.is_some()) };
-        self.pools.clear();
-        self.pools.resize(pools * width, 0.0);
-        self.pool_rows.clear();
-        self.pool_rows.resize(pools, 0);
-
-        if let Some(common) = common {
-            self.left.as_mut().fill(0.0);
-            let uncommon = self.left.as_mut();
-            self.keys[..count].iter().for_each(|&key| C::add(uncommon, self.own[key as u32 as usize]));
-            let pool = if pools_all { common as usize } else { 0 };
-            let rest = self.total.as_ref().iter().zip(&*uncommon).map(|(total, uncommon)| total - uncommon);
-            self.pools[pool * width..].iter_mut().zip(rest).for_each(|(sum, rest)| *sum = rest);
-            self.pool_rows[pool] = (self.node.len() - count) as u32;
-        }
-        if !pools_all {
-            self.keys[count] = key(common.unwrap_or_default(), POOLED);
-            count += pools;
-            sorting::by_rank(&mut self.keys[..count], &mut self.spare_keys, column.missing());
-            return count;
-        }
-        for &key in &self.keys[..count] {
-            let pool = rank(key) as usize;
-            C::add(&mut self.pools[pool * width..][..width], self.own[key as u32 as usize]);
-            self.pool_rows[pool] += 1;
-        }
-        count = 0;
-        for (&rows, pool) in self.pool_rows.iter().zip(0..) {
-            self.keys[count] = key(pool, POOLED | pool);
-            count += usize::from(rows > 0);
-        }
-        if column.is_categorical {
-            let mean = |&key: &u64| C::mean(&self.pools[rank(key) as usize * width..][..width], self.total.as_ref());
-            self.keys[..count].sort_by(|one, other| mean(one).total_cmp(&mean(other)));
-        }
-        count
-    }
-
     /// The number of keys to the left of the best cut, if it beats the best so far, whose score it then takes.
     #[inline(always)]
     fn sweep(&mut self, count: usize, least: usize) -> Option<usize> {
         let (keys, own, total) = (&self.keys[..count], &self.own[..], self.total.as_ref());
-        let mut tally = self.criterion.empty();
-        let left = tally.as_mut();
+        // A small tally is local, so that it stays in registers.
+        let mut local = (!C::IS_COSTLY).then(|| self.criterion.empty());
+        let left = local.as_mut().unwrap_or(&mut self.left).as_mut();
+        left.fill(0.0);
+        let may_cut = |pair: &[u64], rows: usize| {
+            (rank(pair[0]) != rank(pair[1])) & (rows >= least) & (rows + least <= self.node.len())
+        };
+        let class = |key: u64| own.get(key as u32 as usize).map_or(f64::NAN, |sample| sample.target);
+        let mut was_cut = false;
         // Scores order as their bits do, and comparing integers keeps the chain from one cut to the next short.
         let (mut rows, mut best) = (0, (self.best.score.to_bits() as i64, 0));
         for (place, pair) in keys.windows(2).enumerate() {
@@ -181,8 +114,17 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
                 left.iter_mut().zip(sums).for_each(|(left, sum)| *left += sum);
                 rows += self.pool_rows[pool] as usize;
             }
+            let is_cut = may_cut(pair, rows);
+            if C::IS_COSTLY {
+                // The score is convex along a run of rows of one class, so a cut inside it is no better than its ends.
+                let is_inside = std::mem::replace(&mut was_cut, is_cut)
+                    && class(pair[0]) == class(pair[1])
+                    && keys.get(place + 1..place + 3).is_some_and(|next| may_cut(next, rows + 1));
+                if is_inside || !is_cut {
+                    continue;
+                }
+            }
             let score = self.criterion.score(left, total).to_bits() as i64;
-            let is_cut = (rank(pair[0]) != rank(pair[1])) & (rows >= least) & (rows + least <= self.node.len());
             best = select_unpredictable(is_cut & (score > best.0), (score, place + 1), best);
         }
         self.best.score = f64::from_bits(best.0 as u64);
