@@ -16,12 +16,15 @@ const LEAST_SHARE: f64 = 1e-14;
 /// A score this close to the ceiling differs from it only by rounding.
 pub const NEARLY: f64 = 1.0 - 1e-12;
 
+/// The sums of the classes' squared weights, on the left and on the right.
+pub type Squares = (f64, f64);
+
 pub trait Criterion {
     /// Sums over rows. The first is their weight.
     type Tally: Clone + AsRef<[f64]> + AsMut<[f64]>;
 
-    /// Whether targets are classes, and a score costs more than the mispredicted branch that would skip it.
-    const IS_COSTLY: bool;
+    /// Whether a tally is a few numbers, with nothing on the heap.
+    const IS_SMALL: bool;
 
     fn empty(&self) -> Self::Tally;
 
@@ -43,6 +46,26 @@ pub trait Criterion {
     /// The ceiling less both sides' weighted impurity, which is never negative.
     fn score(&self, left: &[f64], total: &[f64]) -> f64;
 
+    /// Whether targets are classes, and a score costs more than the mispredicted branch that would skip it.
+    fn is_costly(&self) -> bool {
+        false
+    }
+
+    /// What [`Self::score_with`] needs of each side, and [`Self::shift`] keeps up to date.
+    fn squares(_left: &[f64], _total: &[f64]) -> Squares {
+        (0.0, 0.0)
+    }
+
+    /// Allows for a sample that is about to join `left`.
+    #[inline(always)]
+    fn shift(_squares: &mut Squares, _sample: Sample, _left: &[f64], _total: &[f64]) {}
+
+    /// [`Self::score`], perhaps without a pass over the classes.
+    #[inline(always)]
+    fn score_with(&self, _squares: Squares, left: &[f64], total: &[f64]) -> f64 {
+        self.score(left, total)
+    }
+
     /// What the groups of a categorical input are ordered by.
     fn mean(tally: &[f64], total: &[f64]) -> f64;
 }
@@ -52,7 +75,7 @@ pub struct Variance;
 
 impl Criterion for Variance {
     type Tally = [f64; 2];
-    const IS_COSTLY: bool = false;
+    const IS_SMALL: bool = true;
 
     fn empty(&self) -> Self::Tally {
         [0.0; 2]
@@ -109,7 +132,7 @@ pub struct Classes {
 
 impl Criterion for Classes {
     type Tally = Vec<f64>;
-    const IS_COSTLY: bool = true;
+    const IS_SMALL: bool = false;
 
     fn empty(&self) -> Self::Tally {
         vec![0.0; self.classes + 1]
@@ -128,16 +151,35 @@ impl Criterion for Classes {
 
     #[inline(always)]
     fn score(&self, left: &[f64], total: &[f64]) -> f64 {
-        let weights = side_weights(left, total);
-        let sides = left[1..].iter().zip(&total[1..]).map(|(left, total)| (*left, total - left));
-        if self.entropy {
-            let term = |part: f64, whole: f64| if part > 0.0 { part * (part / whole).ln() } else { 0.0 };
-            let terms = sides.map(|(left, right)| term(left, weights.0) + term(right, weights.1));
-            // Entropy is at most the logarithm of the number of classes, so in this unit it is under 1.
-            return total[0] + terms.sum::<f64>() / 32.0;
+        if !self.entropy {
+            return gini_score(Self::squares(left, total), left, total);
         }
-        let squares = sides.fold((0.0, 0.0), |sums, (left, right)| (sums.0 + left * left, sums.1 + right * right));
-        (squares.0 * weights.1 + squares.1 * weights.0) / (weights.0 * weights.1)
+        let weights = side_weights(left, total);
+        let term = |part: f64, whole: f64| if part > 0.0 { part * (part / whole).ln() } else { 0.0 };
+        let terms = sides(left, total).map(|(left, right)| term(left, weights.0) + term(right, weights.1));
+        // Entropy is at most the logarithm of the number of classes, so in this unit it is under 1.
+        total[0] + terms.sum::<f64>() / 32.0
+    }
+
+    fn is_costly(&self) -> bool {
+        self.entropy
+    }
+
+    #[inline(always)]
+    fn squares(left: &[f64], total: &[f64]) -> Squares {
+        sides(left, total).fold((0.0, 0.0), |sums, (left, right)| (sums.0 + left * left, sums.1 + right * right))
+    }
+
+    #[inline(always)]
+    fn shift(squares: &mut Squares, Sample { weight, target }: Sample, left: &[f64], total: &[f64]) {
+        let class = 1 + target as u32 as usize;
+        squares.0 += weight * (2.0 * left[class] + weight);
+        squares.1 -= weight * (2.0 * (total[class] - left[class]) - weight);
+    }
+
+    #[inline(always)]
+    fn score_with(&self, squares: Squares, left: &[f64], total: &[f64]) -> f64 {
+        if self.entropy { self.score(left, total) } else { gini_score(squares, left, total) }
     }
 
     /// The share of the node's heaviest class. With two classes this order holds the best cut.
@@ -145,6 +187,20 @@ impl Criterion for Classes {
         let heaviest = (1..total.len()).max_by(|&one, &other| total[one].total_cmp(&total[other]));
         tally[heaviest.unwrap_or_default()] / tally[0]
     }
+}
+
+/// Each class's weight on the left and on the right.
+#[inline(always)]
+fn sides<'a>(left: &'a [f64], total: &'a [f64]) -> impl Iterator<Item = (f64, f64)> + 'a {
+    left[1..].iter().zip(&total[1..]).map(|(left, total)| (*left, total - left))
+}
+
+#[inline(always)]
+fn gini_score(squares: Squares, left: &[f64], total: &[f64]) -> f64 {
+    let weights = side_weights(left, total);
+    // Repeated subtraction can leave a light right side with more than it could have.
+    let right = squares.1.min(weights.1 * weights.1);
+    (squares.0 * weights.1 + right * weights.0) / (weights.0 * weights.1)
 }
 
 /// Evaluates `$body` with `$criterion` bound to the quickest criterion for an impurity and a number of classes.

@@ -165,7 +165,7 @@ impl<'a, const WORDS: usize> Histograms<'a, WORDS> {
         Self { bins, scratch: vec![Sum::ZERO; bins.scratch], spare: Vec::new() }
     }
 
-    /// The histogram of `rows`, whose sum is `total`. It is also subtracted from `parent`, which leaves their sibling's.
+    /// The histogram of `rows`, whose sum is `total`. It is also taken from `parent`, which leaves their sibling's.
     pub fn of(
         &mut self,
         rows: &[u32],

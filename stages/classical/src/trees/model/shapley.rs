@@ -155,7 +155,7 @@ struct Walk<'a> {
     products: Vec<Lanes>,
     /// By level, class and point: `v Π f` summed over the node's leaves so far.
     sums: Vec<Lanes>,
-    /// By level and point: the change in `(o - z) / f`, times the point's weight, for a row that leaves and one that stays.
+    /// By level and point: the weighted change in `(o - z) / f`, for a row that leaves and for one that stays.
     changes: Vec<(f64, f64)>,
     /// By player: `o`.
     followed: Vec<Mask>,

@@ -93,29 +93,31 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
     fn sweep(&mut self, count: usize, least: usize) -> Option<usize> {
         let (keys, own, total) = (&self.keys[..count], &self.own[..], self.total.as_ref());
         // A small tally is local, so that it stays in registers.
-        let mut local = (!C::IS_COSTLY).then(|| self.criterion.empty());
+        let mut local = C::IS_SMALL.then(|| self.criterion.empty());
         let left = local.as_mut().unwrap_or(&mut self.left).as_mut();
         left.fill(0.0);
         let may_cut = |pair: &[u64], rows: usize| {
             (rank(pair[0]) != rank(pair[1])) & (rows >= least) & (rows + least <= self.node.len())
         };
         let class = |key: u64| own.get(key as u32 as usize).map_or(f64::NAN, |sample| sample.target);
-        let mut was_cut = false;
+        let (mut squares, mut was_cut) = (C::squares(left, total), false);
         // Scores order as their bits do, and comparing integers keeps the chain from one cut to the next short.
         let (mut rows, mut best) = (0, (self.best.score.to_bits() as i64, 0));
         for (place, pair) in keys.windows(2).enumerate() {
             prefetch(own, keys.get(place + 16).map_or(0, |&key| key as u32 as usize));
             if let Some(&sample) = own.get(pair[0] as u32 as usize) {
+                C::shift(&mut squares, sample, left, total);
                 C::add(left, sample);
                 rows += 1;
             } else {
                 let pool = (pair[0] as u32 & !POOLED) as usize;
                 let sums = &self.pools[pool * total.len()..][..total.len()];
                 left.iter_mut().zip(sums).for_each(|(left, sum)| *left += sum);
+                squares = C::squares(left, total);
                 rows += self.pool_rows[pool] as usize;
             }
             let is_cut = may_cut(pair, rows);
-            if C::IS_COSTLY {
+            if self.criterion.is_costly() {
                 // The score is convex along a run of rows of one class, so a cut inside it is no better than its ends.
                 let is_inside = std::mem::replace(&mut was_cut, is_cut)
                     && class(pair[0]) == class(pair[1])
@@ -124,7 +126,7 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
                     continue;
                 }
             }
-            let score = self.criterion.score(left, total).to_bits() as i64;
+            let score = self.criterion.score_with(squares, left, total).to_bits() as i64;
             best = select_unpredictable(is_cut & (score > best.0), (score, place + 1), best);
         }
         self.best.score = f64::from_bits(best.0 as u64);
@@ -251,7 +253,8 @@ impl<C: Criterion> Splitter for BestSplitter<'_, C> {
             let ranks = &ranks[..];
             let rank = |row: usize| u32::from(ranks[row]);
             if column.is_categorical {
-                return Some((input, Rule::Among(groups), partition(rows, spare, |row| groups.contains(rank(row) as u8))));
+                let left = partition(rows, spare, |row| groups.contains(rank(row) as u8));
+                return Some((input, Rule::Among(groups), left));
             }
             partition(rows, spare, |row| (rank(row) <= below) | (rank(row) == also_left))
         });

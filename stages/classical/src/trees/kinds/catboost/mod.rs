@@ -32,7 +32,8 @@ pub struct CatBoost {
     /// How many trees. Each has a value for every class.
     #[schemars(range(min = 1, max = 100_000))]
     pub trees: usize,
-    /// What each tree's values are multiplied by. Without it, CatBoost's rule picks it from the numbers of rows and trees.
+    /// What each tree's values are multiplied by. Without it, CatBoost's rule picks it from the numbers of rows and
+    /// trees.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub learning_rate: Option<f64>,
     /// The levels of a tree. All nodes of a level share one split.
