@@ -24,7 +24,9 @@ pub struct Page {
     title: String,
     summary: Prose,
     answer: Vec<Prose>,
-    facts: Vec<(String, Prose)>,
+    facts_are: Prose,
+    facts: Vec<(String, String)>,
+    warnings: Vec<Prose>,
     sections: Vec<Section>,
     #[serde(skip)]
     files: Vec<(String, String)>,
@@ -80,9 +82,19 @@ impl Page {
         self.answer.push(words::runs(text));
     }
 
-    /// Adds a large figure, with what it is, under the answer.
-    pub fn fact(&mut self, figure: String, meaning: &str) {
-        self.facts.push((figure, words::runs(meaning)));
+    /// Says what all the facts are of.
+    pub fn facts_are(&mut self, text: &str) {
+        self.facts_are = words::runs(text);
+    }
+
+    /// Adds a large number, with what it is, under the answer.
+    pub fn fact(&mut self, number: String, meaning: String) {
+        self.facts.push((number, meaning));
+    }
+
+    /// Adds a reason to doubt the answer, right below it.
+    pub fn warning(&mut self, text: &str) {
+        self.warnings.push(words::runs(text));
     }
 
     /// Starts a section, which is left out if nothing is added to it.

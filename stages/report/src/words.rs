@@ -21,12 +21,14 @@ pub fn decimals(value: f64, places: usize) -> String {
     if value < 0.0 && digits.contains(|digit| matches!(digit, '1'..='9')) { format!("−{digits}") } else { digits }
 }
 
+/// Three decimals, or up to five if it would otherwise read as 0 or 1 when it is not.
 pub fn score(value: f64) -> String {
-    decimals(value, 3)
+    let gap = value.abs().min((1.0 - value).abs());
+    decimals(value, if (5e-6..5e-4).contains(&gap) { 4 + usize::from(gap < 5e-5) } else { 3 })
 }
 
 pub fn signed(value: f64) -> String {
-    let text = score(value);
+    let text = decimals(value, 3);
     if value >= 0.0005 { format!("+{text}") } else { text }
 }
 
@@ -40,7 +42,7 @@ pub fn measure(value: f64) -> String {
 }
 
 pub fn p_value(p: f64) -> String {
-    if p < 0.001 { "<0.001".to_owned() } else { score(p) }
+    if p < 0.001 { "<0.001".to_owned() } else { decimals(p, 3) }
 }
 
 pub fn percent(share: f64) -> String {

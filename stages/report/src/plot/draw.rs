@@ -233,7 +233,7 @@ impl Panel {
             }
         }
         let room = layout.left - 10.0 - if self.y.title.is_empty() { 0.0 } else { LINE };
-        for (at, text) in self.y.ticks(y, height / 26.0) {
+        for (at, text) in self.y.ticks(y, (height / 26.0).min(8.0)) {
             let (text, size) =
                 if self.y.is_numeric() { (text, SMALL) } else { (lettering::shortened(&text, NORMAL, room), NORMAL) };
             if self.y.is_numeric() {

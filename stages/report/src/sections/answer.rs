@@ -48,8 +48,14 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
         }
         verdicts.iter().for_each(|verdict| page.answer(verdict));
         if let Some(warning) = no_better_than_guessing(sources, board)? {
-            page.answer(&warning);
+            page.warning(&warning);
         }
+    }
+    for load in sources.of_kind("load") {
+        sources
+            .read(load, "checks", "text")?
+            .iter()
+            .for_each(|check| page.warning(&words::sentence(check.text("text"))));
     }
     if boards.is_empty() {
         page.answer("No model is scored here: name an `evaluate` stage in the report's `from` to see which one leads.");
@@ -58,21 +64,25 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
         page.answer(&sentence);
     }
     if let Some((board, leader)) = boards.first().and_then(|board| Some((board, board.ranking.first()?))) {
+        page.facts_are(&format!("Mean test scores of {}, with 95% intervals", name(leader)));
         for metric in board.metrics(&[Metric::Accuracy, Metric::Auroc, Metric::Brier, Metric::MacroF1], 4) {
             let [mean, low, high] = board.score(leader, metric).map(words::score);
             let interval = if low == words::UNDEFINED { String::new() } else { format!(" ({low} to {high})") };
-            page.fact(mean, &format!("{} of {}{interval}", words::heading(metric.name()), name(leader)));
+            page.fact(mean, words::heading(metric.name()) + &interval);
         }
     }
     Ok(())
 }
 
-/// A verdict with its metric named as the rest of the page names it.
+/// A verdict with its metric and its minus signs written as the rest of the page writes them.
 pub fn with_terms(verdict: &str) -> String {
     let rename = |text: String, metric: &Metric| {
         text.replace(&format!("mean {metric}"), &format!("mean {}", term(metric.name())))
     };
-    Metric::ALL.iter().fold(verdict.to_owned(), rename)
+    let restyle = |(place, run): (usize, &str)| {
+        if place % 2 == 1 { run.to_owned() } else { Metric::ALL.iter().fold(run.replace(" -0.", " −0."), rename) }
+    };
+    verdict.split('`').enumerate().map(restyle).collect::<Vec<_>>().join("`")
 }
 
 fn untested(board: &Board) -> String {

@@ -1,11 +1,13 @@
-//! ROC, precision-recall, reliability and decision curves, and confusion matrices.
+//! ROC, precision-recall, reliability and decision curves.
 
 use anyhow::Result;
+use foldwise_analysis::metrics::Metric;
 
 use super::scores::in_order;
 use crate::page::Page;
+use crate::plot::ink::{self, Colour};
 use crate::plot::lettering::SMALL;
-use crate::plot::{Align, Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Point, Symbol, extent, ink};
+use crate::plot::{Align, Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Point, Symbol, extent};
 use crate::records::{Record, Records, grouped};
 use crate::sheet::{Entry, Sheet};
 use crate::sources::{Board, Sources};
@@ -22,26 +24,30 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
     };
     let band = format!("The band is the 95% interval of {}.", name(leader));
 
+    let is_magnified = roc.distinct("class").len() <= 3 && board.score(leader, Metric::Auroc)[0] > 0.96;
     let figure = by_class(board, &roc, true, |class, title| {
         let mut panel = Panel::new(title, Axis::share("1 − specificity"), Axis::share("Sensitivity"));
         panel.dashes([(0.0, 0.0), (1.0, 1.0)], ink::MUTED);
-        draw_models(&mut panel, board, &roc, class, ["fpr", "tpr"], 0.0);
+        let curves = Curves::of(board, &roc, class, ["fpr", "tpr"]);
+        curves.draw(&mut panel, 0.0, |point| point);
+        if is_magnified {
+            curves.magnify_corner(&mut panel);
+        }
         panel
     });
-    page.figure("roc", &format!("ROC curves {of}, averaged over folds. {band}"), figure)?;
+    let inset = if is_magnified { " The inset magnifies the top left corner." } else { "" };
+    page.figure("roc", &format!("ROC curves {of}, averaged over folds. {band}{inset}"), figure)?;
 
     let found = read("precision_recall", "recall precision")?;
     let figure = by_class(board, &found, true, |class, title| {
         let mut panel = Panel::new(title, Axis::share("Recall"), Axis::share("Precision"));
-        let prevalence = sources.model(leader).and_then(|model| {
-            let place = model.data.classes.names.iter().position(|it| it == class)?;
-            Some(
-                model.data.rows.class_counts(model.data.classes.names.len())[place] as f64
-                    / model.data.rows.len() as f64,
-            )
+        let prevalence = sources.model(leader).map(|model| {
+            let labels = model.folds.iter().flat_map(|fold| &fold.labels);
+            let of_class = labels.clone().filter(|&&label| model.data.classes.names[label as usize] == class);
+            of_class.count() as f64 / labels.count() as f64
         });
         panel.dashes(prevalence.into_iter().flat_map(|share| [(0.0, share), (1.0, share)]), ink::MUTED);
-        draw_models(&mut panel, board, &found, class, ["recall", "precision"], 0.0);
+        Curves::of(board, &found, class, ["recall", "precision"]).draw(&mut panel, 0.0, |point| point);
         panel
     });
     let caption = format!("Precision and recall {of}, averaged over folds. The dashed line is the class's share.");
@@ -64,7 +70,7 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
     );
     page.figure("decision", &caption, figure)?;
 
-    write_confusion(sources, board, page)?;
+    super::grids::write_confusion(sources, board, page)?;
     let calibration = read("calibration", "measure estimate")?;
     let rows = grouped(in_order(board, &calibration), |it| (it.text("model"), it.text("class")));
     let rows = rows.into_iter().map(|((model, class), measures)| {
@@ -88,27 +94,66 @@ fn by_class(board: &Board, records: &Records, has_others: bool, panel: impl Fn(&
     figure.with_keys(board.keys().chain(others.as_deref().map(|others| (others, ink::FAINT))), Symbol::Line)
 }
 
-/// The leader's band, the other models in grey, then the featured ones with the best on top. Nothing is drawn below `floor`.
-fn draw_models(panel: &mut Panel, board: &Board, records: &Records, class: &str, [x, y]: [&str; 2], floor: f64) {
-    let curves = grouped(records.having(&[("class", class)]), |point| point.text("model"));
-    let curve = |model: &str, y: &str| -> Vec<Point> {
-        let points = curves.iter().filter(|it| it.0 == model).flat_map(|it| &it.1);
-        points.map(|point| (point.number(x), point.number(y))).collect()
-    };
-    let leader = &board.ranking[0];
-    let outline = curve(leader, "low").into_iter().chain(curve(leader, "high").into_iter().rev());
-    panel.area(
-        outline.map(|(x, y)| (x, if y < floor { floor } else { y })),
-        ink::translucent(board.colour(leader), 0.14),
-    );
-    let others = board.ranking.iter().filter(|model| !board.featured.contains(model)).map(|it| (it, ink::FAINT, 0.9));
-    for (model, colour, width) in others.chain(board.featured.iter().rev().map(|it| (it, board.colour(it), 1.7))) {
-        above(curve(model, y), floor).into_iter().for_each(|part| panel.line(part, colour, width));
+/// One class's curves.
+struct Curves {
+    /// The outline of the leader's interval.
+    band: Vec<Point>,
+    /// Each with its colour and width: the grey models, then the featured ones with the best last.
+    lines: Vec<(Vec<Point>, Colour, f64)>,
+}
+
+impl Curves {
+    fn of(board: &Board, records: &Records, class: &str, [x, y]: [&str; 2]) -> Self {
+        let curves = grouped(records.having(&[("class", class)]), |point| point.text("model"));
+        let curve = |model: &str, y: &str| -> Vec<Point> {
+            let points = curves.iter().filter(|it| it.0 == model).flat_map(|it| &it.1);
+            points.map(|point| (point.number(x), point.number(y))).collect()
+        };
+        let leader = &board.ranking[0];
+        let others =
+            board.ranking.iter().filter(|it| !board.featured.contains(it)).map(|it| (curve(it, y), ink::FAINT, 0.9));
+        Self {
+            band: curve(leader, "low").into_iter().chain(curve(leader, "high").into_iter().rev()).collect(),
+            lines: others.chain(board.featured.iter().rev().map(|it| (curve(it, y), board.colour(it), 1.7))).collect(),
+        }
+    }
+
+    /// Draws what is at or above `floor`, with each point moved by `place`.
+    fn draw(&self, panel: &mut Panel, floor: f64, place: impl Fn(Point) -> Point) {
+        let band = self.band.iter().map(|&(x, y)| place((x, if y < floor { floor } else { y })));
+        panel.area(band, ink::translucent(ink::series(0), 0.14));
+        for (line, colour, width) in &self.lines {
+            above(line, floor).into_iter().for_each(|part| panel.line(part.into_iter().map(&place), *colour, *width));
+        }
+    }
+
+    /// Good models differ only in the top left corner of a ROC plot, and leave its bottom right empty for a copy.
+    fn magnify_corner(mut self, panel: &mut Panel) {
+        const CORNER: f64 = 0.2;
+        const LEFT: f64 = 0.4;
+        const BOTTOM: f64 = 0.12;
+        const SIDE: f64 = 0.56;
+        let place = |(x, y): Point| (LEFT + SIDE * x / CORNER, BOTTOM + SIDE * (y - 1.0 + CORNER) / CORNER);
+        let (right, top) = (LEFT + SIDE, BOTTOM + SIDE + 0.02);
+        panel.rectangle((LEFT - 0.13, BOTTOM - 0.09), (right + 0.05, top + 0.02), ink::PAPER);
+        panel.line([(LEFT - 0.02, top), (LEFT - 0.02, BOTTOM), (right, BOTTOM)], ink::MUTED, 0.8);
+        for step in [0.0, 0.5 * CORNER, CORNER] {
+            let (x, y) = place((step, 1.0 - step));
+            panel.label((x, BOTTOM - 0.045), format!("{step:.1}"), Align::Middle, SMALL - 1.0, ink::MUTED);
+            panel.label((LEFT - 0.02, y), format!("{:.1}", 1.0 - step), Align::End, SMALL - 1.0, ink::MUTED);
+        }
+        let turn =
+            |points: &[Point], sign: f64| points.iter().map(|&(x, y)| (sign * y, -sign * x)).collect::<Vec<Point>>();
+        for (line, ..) in &mut self.lines {
+            *line = turn(&above(&turn(line, 1.0), -CORNER)[0], -1.0);
+        }
+        self.band.retain(|point| point.0 <= CORNER + 1e-9);
+        self.draw(panel, 1.0 - CORNER, place);
     }
 }
 
 /// The parts of a line that are at or above `floor`.
-fn above(points: Vec<Point>, floor: f64) -> Vec<Vec<Point>> {
+fn above(points: &[Point], floor: f64) -> Vec<Vec<Point>> {
     let mut parts = vec![Vec::new()];
     for (place, &(x, y)) in points.iter().enumerate() {
         let (last_x, last_y) = points[place.saturating_sub(1)];
@@ -146,57 +191,14 @@ fn reliability(board: &Board, bins: &Records, class: &str, title: &str) -> Panel
 
 fn decision(board: &Board, benefits: &Records, class: &str, title: &str) -> Panel {
     let points = benefits.having(&[("class", class)]);
-    let top =
-        extent(points.iter().flat_map(|it| ["net_benefit", "treat_all", "high"].map(|y| it.number(y)))).1.max(1e-3);
+    let top = extent(points.iter().flat_map(|it| ["net_benefit", "treat_all"].map(|y| it.number(y)))).1.max(1e-3);
     let floor = -0.15 * top;
     let mut panel =
-        Panel::new(title, Axis::between("Threshold", 0.0, 1.0), Axis::between("Net benefit", floor, 1.05 * top));
+        Panel::new(title, Axis::between("Threshold", 0.0, 1.0), Axis::between("Net benefit", floor, 1.1 * top));
     panel.line([(0.0, 0.0), (1.0, 0.0)], ink::MUTED, 1.0);
     let everyone = points.iter().filter(|it| it.text("model") == board.ranking[0]);
-    let everyone = everyone.map(|it| (it.number("threshold"), it.number("treat_all"))).collect();
-    above(everyone, floor).into_iter().for_each(|part| panel.dashes(part, ink::MUTED));
-    draw_models(&mut panel, board, benefits, class, ["threshold", "net_benefit"], floor);
+    let everyone: Vec<Point> = everyone.map(|it| (it.number("threshold"), it.number("treat_all"))).collect();
+    above(&everyone, floor).into_iter().for_each(|part| panel.dashes(part, ink::MUTED));
+    Curves::of(board, benefits, class, ["threshold", "net_benefit"]).draw(&mut panel, floor, |point| point);
     panel
-}
-
-fn write_confusion(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
-    let cells = sources.read(board.stage, "confusion", "model label predicted count share low high")?;
-    let classes = cells.distinct("label");
-    let panel = |model: &String| {
-        let mut panel =
-            Panel::new(model, Axis::names("Predicted", classes.clone()), Axis::names("True", classes.clone()));
-        for cell in cells.having(&[("model", model)]) {
-            let place =
-                |column| classes.iter().position(|it| *it == cell.text(column)).map_or(f64::NAN, |it| it as f64);
-            let (x, y, share) = (place("predicted"), place("label"), cell.number("share").max(0.0));
-            let colour = ink::blend(ink::TINT, ink::BLUE, share.powf(0.7));
-            panel.rectangle((x - 0.485, y - 0.485), (x + 0.485, y + 0.485), colour);
-            if cell.number("count") > 0.0 || classes.len() <= 5 {
-                let size = if classes.len() > 8 { SMALL - 2.0 } else { SMALL + 1.0 };
-                let colour = if share > 0.55 { ink::PAPER } else { ink::TEXT };
-                panel.label((x, y), words::count(cell.number("count")), Align::Middle, size, colour);
-            }
-        }
-        panel
-    };
-    let side = (classes.len() as f64 * 28.0).clamp(190.0, FULL_WIDTH - 150.0);
-    let columns = (((FULL_WIDTH - 130.0) / side) as usize).clamp(1, board.featured.len());
-    let width = (columns as f64 * (side + 50.0) + 130.0).min(FULL_WIDTH);
-    let figure = Figure::grid(board.featured.iter().map(panel).collect(), columns, width).with_height(side * 0.8);
-    let caption = "Confusion matrices of all test folds together, shaded by the share of the true class. With repeats, \
-                   counts are means.";
-    page.figure("confusion", caption, figure)?;
-
-    let rows = in_order(board, &cells).into_iter().map(|cell| {
-        let [model, label, predicted] = ["model", "label", "predicted"].map(|column| cell.text(column).into());
-        [
-            model,
-            label,
-            predicted,
-            Entry::number(cell.number("count"), words::count),
-            Entry::estimate(cell.estimate("share")),
-        ]
-    });
-    let sheet = Sheet::new(["Model", "True", "Predicted", "Rows", "Share of the true class"], rows);
-    page.appendix("confusion", "Every model's confusion matrix, with 95% intervals.", sheet)
 }

@@ -1,6 +1,7 @@
 //! Where the rows went: from the file, through the folds, to resampling.
 
 use anyhow::Result;
+use foldwise_analysis::statistics::Groups;
 use foldwise_api::{Dataset, StageInfo};
 
 use super::distributions;
@@ -25,10 +26,10 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
             stages
         };
         let (splits, resamplers) = (below("split"), below("smote"));
-        let caption = "The flow of rows. Below a split, counts are means over its folds.";
-        page.table("rows", caption, flow(sources, load, data, &splits, &resamplers)?)?;
         let notes = std::iter::once(load).chain(&splits).flat_map(|stage| &stage.notes);
         page.list(grouped(notes, |note| *note).iter().map(|(note, _)| words::sentence(note)));
+        let caption = "The flow of rows. Below a split, counts are means over its folds.";
+        page.table("rows", caption, flow(sources, load, data, &splits, &resamplers)?)?;
 
         page.figure("classes", "Rows of each class.", classes(data))?;
         for stage in resamplers.iter().take(sources.settings.models) {
@@ -66,7 +67,7 @@ fn flow(
         else {
             continue;
         };
-        let together = model.groups.len() - model.groups.iter().collect::<std::collections::HashSet<_>>().len();
+        let together = model.groups.len() - Groups::new(&model.groups).count();
         if together > 0 {
             add(split, "Kept with an earlier row, as its copy or in its group", together as f64);
         }
@@ -112,10 +113,11 @@ fn bars_height(rows: usize) -> f64 {
 
 fn classes(data: &Dataset) -> Figure {
     let counts = data.rows.class_counts(data.classes.names.len());
+    let is_coloured = counts.len() <= distributions::MOST_CLASSES;
     let bars = data.classes.names.iter().zip(counts).enumerate().map(|(place, (class, count))| {
         let label =
             format!("{} ({})", words::count(count as f64), words::percent(count as f64 / data.rows.len() as f64));
-        (class.as_str(), count as f64, label, ink::series(place))
+        (class.as_str(), count as f64, label, ink::series(if is_coloured { place } else { 0 }))
     });
     labelled_bars("Rows", &bars.collect::<Vec<_>>())
 }

@@ -3,10 +3,11 @@
 use anyhow::Result;
 use foldwise_analysis::statistics::quantile;
 use foldwise_api::{Dataset, Feature, MISSING, Values};
+use rayon::prelude::*;
 
 use super::data::labelled_bars;
 use crate::page::Page;
-use crate::plot::{Axis, FULL_WIDTH, Figure, Panel, Symbol, ink};
+use crate::plot::{Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Symbol, ink};
 use crate::sheet::{Entry, Sheet};
 use crate::sources::Sources;
 use crate::words;
@@ -17,7 +18,16 @@ const MOST_LEVELS: usize = 6;
 /// A level with fewer rows is not named, since it may be an identifier or free text.
 const FEWEST_ROWS_NAMED: usize = 5;
 /// With more classes than this, one distribution per class can no longer be read.
-const MOST_CLASSES: usize = 5;
+pub const MOST_CLASSES: usize = 5;
+
+/// What is kept of a column, so that only a few sorted copies exist at a time.
+struct Description<'a> {
+    name: &'a str,
+    missing: usize,
+    is_numeric: bool,
+    panel: Panel,
+    characteristics: Vec<Vec<Entry>>,
+}
 
 /// A column's values in each group of rows.
 struct Split<'a> {
@@ -36,10 +46,15 @@ enum Grouped<'a> {
 pub fn write(sources: &Sources, data: &Dataset, page: &mut Page) -> Result<()> {
     let classes: &[String] = if data.classes.names.len() <= MOST_CLASSES { &data.classes.names } else { &[] };
     let group = |row: usize| if classes.is_empty() { 0 } else { data.rows.labels[row] as usize };
-    let columns: Vec<Split> =
-        data.rows.frame.features.iter().map(|it| Split::of(it, classes.len().max(1), group)).collect();
+    let describe = |feature| {
+        let split = Split::of(feature, classes.len().max(1), group);
+        let (panel, characteristics) = (split.panel(), split.characteristics(classes.len()));
+        let is_numeric = matches!(split.values, Grouped::Numbers { .. });
+        Description { name: split.name, missing: split.missing, is_numeric, panel, characteristics }
+    };
+    let columns: Vec<Description> = data.rows.frame.features.par_iter().map(describe).collect();
 
-    let mut gaps: Vec<&Split> = columns.iter().filter(|column| column.missing > 0).collect();
+    let mut gaps: Vec<&Description> = columns.iter().filter(|column| column.missing > 0).collect();
     gaps.sort_by_key(|column| std::cmp::Reverse(column.missing));
     let bars = gaps.iter().take(sources.settings.columns).map(|column| {
         let label = words::percent(column.missing as f64 / data.rows.len() as f64);
@@ -48,32 +63,30 @@ pub fn write(sources: &Sources, data: &Dataset, page: &mut Page) -> Result<()> {
     let caption = format!("Missing values, which {} of the {} columns have.", gaps.len(), columns.len());
     page.figure("missing", &caption, labelled_bars("Rows with no value", &bars.collect::<Vec<_>>()))?;
 
-    let keys = || classes.iter().enumerate().map(|(place, class)| (class.as_str(), ink::series(place)));
-    let of = if classes.is_empty() { "" } else { " in each class" };
-    for (is_numeric, kind, detail) in [
-        (
-            true,
-            "numeric",
-            format!(
-                "The outer bins take in the 1% at either end{}.",
-                if classes.is_empty() { "" } else { ", and each class has the same area" }
-            ),
-        ),
-        (false, "categorical", format!("Bars are shares of the rows{of} that have a value, on a scale of 0 to 1.")),
-    ] {
-        let all = columns.iter().filter(|it| matches!(it.values, Grouped::Numbers { .. }) == is_numeric);
-        let panels: Vec<Panel> = all.clone().take(MOST_PANELS).map(Split::panel).collect();
-        let which = if all.count() > MOST_PANELS { format!("first {MOST_PANELS} ") } else { String::new() };
-        let width = (panels.len() as f64 * 240.0 + 40.0).clamp(crate::plot::HALF_WIDTH, FULL_WIDTH);
-        let figure = Figure::grid(panels, 5, width).with_height(72.0).with_keys(keys(), Symbol::Square);
-        page.figure(&format!("{kind}-columns"), &format!("The {which}{kind} columns{of}. {detail}"), figure)?;
-    }
     if gaps.is_empty() {
         page.paragraph("No value is missing.");
     }
 
+    let (mut numeric, mut categorical, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+    for column in columns {
+        (if column.is_numeric { &mut numeric } else { &mut categorical }).push(column.panel);
+        rows.extend(column.characteristics);
+    }
+    let (of, scaling) = if classes.is_empty() { ("", "") } else { (" in each class", ", scaled to equal areas") };
+    for (mut panels, kind, detail) in [
+        (numeric, "numeric", format!("{scaling}. The outer bins take in the 1% at either end.")),
+        (categorical, "categorical", ", as shares of the rows that have a value.".to_owned()),
+    ] {
+        let which = if panels.len() > MOST_PANELS { format!("first {MOST_PANELS} ") } else { String::new() };
+        panels.truncate(MOST_PANELS);
+        let width = (panels.len() as f64 * 240.0 + 40.0).clamp(HALF_WIDTH, FULL_WIDTH);
+        let keys = classes.iter().enumerate().map(|(place, class)| (class.as_str(), ink::series(place)));
+        let figure = Figure::grid(panels, 5, width).with_height(72.0).with_keys(keys, Symbol::Square);
+        page.figure(&format!("{kind}-columns"), &format!("The {which}{kind} columns{of}{detail}"), figure)?;
+    }
+
     let headings = ["Column", "Level", "Missing", "All rows"].into_iter().chain(classes.iter().map(String::as_str));
-    let sheet = Sheet::new(headings, columns.iter().flat_map(|column| column.characteristics(classes.len())));
+    let sheet = Sheet::new(headings, rows);
     let caption = "The columns: median (quartiles), or rows (share of those with a value).";
     page.appendix("columns", caption, sheet.without_empty_columns())
 }
@@ -82,11 +95,15 @@ impl<'a> Split<'a> {
     fn of(feature: &'a Feature, groups: usize, group: impl Fn(usize) -> usize) -> Self {
         let (missing, values) = match &feature.values {
             Values::Numeric(values) => {
-                let mut rows: Vec<(f64, u32)> = values.iter().copied().zip(0..).filter(|it| !it.0.is_nan()).collect();
-                rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
                 let mut by_group = vec![Vec::new(); groups];
-                rows.iter().for_each(|&(value, row)| by_group[group(row as usize)].push(value));
-                (values.len() - rows.len(), Grouped::Numbers { all: rows.iter().map(|it| it.0).collect(), by_group })
+                for (row, &value) in values.iter().enumerate().filter(|(_, value)| !value.is_nan()) {
+                    by_group[group(row)].push(value);
+                }
+                by_group.iter_mut().for_each(|values| values.sort_unstable_by(f64::total_cmp));
+                // The stable sort merges runs that are already in order.
+                let mut all = by_group.concat();
+                all.sort_by(f64::total_cmp);
+                (values.len() - all.len(), Grouped::Numbers { all, by_group })
             }
             Values::Categorical { levels, codes } => {
                 let mut counts: Vec<(&str, Vec<usize>)> =

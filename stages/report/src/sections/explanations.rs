@@ -1,6 +1,7 @@
 //! Which columns each explained model relies on, and how far the methods agree.
 
 use anyhow::Result;
+use foldwise_analysis::paired::NOISE;
 
 use super::local::Rows;
 use crate::page::Page;
@@ -26,7 +27,7 @@ pub fn headline(sources: &Sources) -> Result<Option<String>> {
     let best = sources.best_of(tables.iter().flat_map(|table| table.distinct("model")).collect());
     Ok(best.first().and_then(|model| {
         let mut top = tables.iter().map(|table| ranked(table, model)).find(|rows| !rows.is_empty())?;
-        top.retain(|row| row.number("mean") > 0.0);
+        top.retain(|row| row.number("mean") > NOISE);
         let method = term(top.first()?.text("method"));
         let columns = words::list(top.iter().take(3).map(|row| name(row.text("feature"))));
         Some(format!("By {method}, {} relies most on {columns}.", name(model)))
@@ -38,11 +39,17 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
         let importance = sources.read(stage, "importance", IMPORTANCE)?;
         let rows = sources.settings.show_rows.then(|| Rows::read(sources, stage)).transpose()?;
         let metric = term(stage.settings["metric"].as_str().unwrap_or("the metric"));
-        for model in sources.best_of(importance.distinct("model")) {
-            page.heading(&name(model));
+        let models = sources.best_of(importance.distinct("model"));
+        for &model in &models {
+            if models.len() > 1 {
+                page.heading(&name(model));
+            }
             let ranked = ranked(&importance, model);
             let matters = |column: &&str| {
-                importance.having(&[("model", model), ("feature", column)]).iter().any(|it| it.number("mean") != 0.0)
+                importance
+                    .having(&[("model", model), ("feature", column)])
+                    .iter()
+                    .any(|it| it.number("mean").abs() > NOISE)
             };
             let columns: Vec<&str> =
                 ranked.iter().map(|it| it.text("feature")).filter(matters).take(sources.settings.columns).collect();
@@ -60,24 +67,7 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
         }
 
         let agreement = sources.read(stage, "agreement", "model method other spearman spearman_kept")?;
-        let pairs = agreement.iter().map(|pair| {
-            let [all, kept] =
-                ["spearman", "spearman_kept"].map(|it| Entry::number(pair.number(it), |it| words::decimals(it, 2)));
-            [
-                pair.text("model").into(),
-                heading(pair.text("method")).into(),
-                heading(pair.text("other")).into(),
-                all,
-                kept,
-            ]
-        });
-        let caption = "Agreement between methods: Spearman's correlation of their importances. Pruned columns tie at zero \
-                       and flatter it, so it is also given over the columns that some fold kept.";
-        page.table(
-            "agreement",
-            caption,
-            Sheet::new(["Model", "Method", "Against", "All columns", "Kept columns"], pairs),
-        )?;
+        super::grids::write_agreement(&agreement, &models, page)?;
         let all = importance.iter().map(|row| {
             let [mean, sd] = ["mean", "sd"].map(|column| Entry::number(row.number(column), words::measure));
             [row.text("model").into(), heading(row.text("method")).into(), row.text("feature").into(), mean, sd]

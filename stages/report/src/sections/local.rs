@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use foldwise_analysis::paired::NOISE;
 use foldwise_api::StageInfo;
 
 use crate::page::Page;
@@ -85,7 +86,8 @@ impl Rows {
             let range = extent(columns.iter().flat_map(|column| of(column)).map(|it| it.number("value")));
             for (row, (column, shades)) in columns.iter().zip(&shades).enumerate() {
                 let dots = of(column).iter().zip(shades).step_by(of(column).len().div_ceil(most).max(1));
-                let (values, shades): (Vec<f64>, Vec<Option<f64>>) = dots.map(|(it, shade)| (it.number("value"), shade)).unzip();
+                let (values, shades): (Vec<f64>, Vec<Option<f64>>) =
+                    dots.map(|(it, shade)| (it.number("value"), shade)).unzip();
                 for ((&value, offset), shade) in values.iter().zip(swarm(&values, range)).zip(shades) {
                     let colour = ink::translucent(shade.map_or(ink::FAINT, ink::low_to_high), 0.8);
                     panel.dot((value, row as f64 + offset), if classes.len() > 1 { 1.7 } else { 2.1 }, colour);
@@ -104,7 +106,7 @@ impl Rows {
             .with_keys(keys.into_iter().chain(has_gaps.then_some(("Missing", ink::FAINT))), Symbol::Dot);
         let towards = if let [class] = classes { name(class) } else { "the panel's class".to_owned() };
         let caption = format!(
-            "SHAP values of {}, one dot per test row: a dot on the right pushed the answer towards {towards}. Colour is \
+            "SHAP values of {}, with a dot for each of a sample of test rows: a dot on the right pushed the answer towards {towards}. Colour is \
              the row's rank in the column, alphabetical for categories.",
             name(model)
         );
@@ -128,7 +130,7 @@ impl Rows {
     /// The steps from the baseline to the answer, and a sentence on them.
     fn waterfall(&self, chosen: Record, most: usize) -> (Figure, String) {
         let mut steps = self.local.having(&["model", "method"].map(|column| (column, chosen.text(column))));
-        steps.retain(|step| identity(step) == identity(&chosen) && step.number("value") != 0.0);
+        steps.retain(|step| identity(step) == identity(&chosen) && step.number("value").abs() > NOISE);
         let rest = steps.split_off(if steps.len() > most + 1 { most } else { steps.len() });
         let label = |step: &Record| match step.text("input") {
             "" => format!("{} missing", step.text("feature")),

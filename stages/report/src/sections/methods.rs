@@ -1,6 +1,7 @@
 //! A draft of a paper's methods section, from what was run. What only the authors know is left in brackets.
 
 use anyhow::Result;
+use foldwise_analysis::statistics::Groups;
 use foldwise_api::{Dataset, StageInfo, Values};
 
 use crate::page::Page;
@@ -90,7 +91,7 @@ fn split(sources: &Sources, stage: &StageInfo) -> String {
     text += &if repeats > 1 { format!(", repeated {repeats} times.") } else { ".".to_owned() };
     if let Some(group) = column("group") {
         text += &format!(" Records with the same {group} stayed on one side of every split.");
-    } else if model.is_some_and(|model| grouped(model.groups.iter(), |group| **group).len() < model.groups.len()) {
+    } else if model.is_some_and(|model| !Groups::new(&model.groups).are_single_rows()) {
         text += " Records with identical predictors stayed on one side of every split.";
     }
     if let Some(share) = settings["validation"].as_f64().filter(|&share| share > 0.0) {

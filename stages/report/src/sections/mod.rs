@@ -6,6 +6,7 @@ mod data;
 mod distributions;
 mod explanations;
 mod graph;
+mod grids;
 mod local;
 mod methods;
 mod provenance;

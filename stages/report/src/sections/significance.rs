@@ -1,5 +1,7 @@
 //! The significance tests, and the critical-difference diagram.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use foldwise_api::StageInfo;
 
@@ -33,7 +35,8 @@ fn write_stage(sources: &Sources, board: &Board, stage: &StageInfo, page: &mut P
         if metrics.contains(&board.metric.name()) { board.metric.name() } else { metrics.first().unwrap_or(&"") };
     let alpha = stage.settings["alpha"].as_f64().unwrap_or(f64::NAN);
 
-    if let Some((anchor, figure)) = differences(board, &tests, metric, alpha) {
+    let comparisons = sources.read(stage, "comparisons", COLUMNS)?;
+    if let Some((anchor, figure)) = differences(board, &comparisons, metric, alpha) {
         let caption = format!(
             "Each model's {} minus that of {}, with the corrected t-test's 95% interval. Intervals are not widened for \
              the number of comparisons; the p-values on the right are, by Holm's method.",
@@ -62,7 +65,7 @@ fn write_stage(sources: &Sources, board: &Board, stage: &StageInfo, page: &mut P
 
 fn caveat(test: &str) -> &'static str {
     match test {
-        "corrected-t" => "It decides the verdict. The estimate is the model's score minus the reference's.",
+        "corrected-t" => "It allows for shared training rows. The estimate is the model's score minus the reference's.",
         "paired-t" | "wilcoxon" => "It treats folds as independent, so it finds differences too easily.",
         "delong" | "mcnemar" => "It compares predictions row by row, and misses the variation between trainings.",
         "friedman" | "nemenyi" => "It treats folds as independent data sets, so read it as a description.",
@@ -94,19 +97,15 @@ fn sheet(findings: &[Record], alpha: f64) -> Sheet {
 
 /// Every model against the best one that was compared with them all: the reference if there is one, or else the leader.
 fn differences<'a>(board: &'a Board, tests: &Records, metric: &str, alpha: f64) -> Option<(&'a str, Figure)> {
-    let findings = tests.having(&[("test", "corrected-t"), ("metric", metric)]);
+    let mut findings = HashMap::new();
+    for finding in tests.having(&[("metric", metric)]) {
+        let ([estimate, low, high], p) = (finding.estimate("estimate"), finding.number("p_holm"));
+        let (model, reference) = (finding.text("model"), finding.text("reference"));
+        findings.insert((model, reference), ([estimate, low, high], p));
+        findings.insert((reference, model), ([-estimate, -high, -low], p));
+    }
     let against = |anchor: &str| -> Vec<(&String, [f64; 3], f64)> {
-        let compare = |model: &'a String| {
-            findings.iter().find_map(|it| {
-                let [estimate, low, high] = it.estimate("estimate");
-                let difference = match (it.text("model"), it.text("reference")) {
-                    pair if pair == (model, anchor) => [estimate, low, high],
-                    pair if pair == (anchor, model) => [-estimate, -high, -low],
-                    _ => return None,
-                };
-                Some((model, difference, it.number("p_holm")))
-            })
-        };
+        let compare = |model: &'a String| findings.get(&(model.as_str(), anchor)).map(|it| (model, it.0, it.1));
         board.ranking.iter().filter_map(compare).collect()
     };
     let (anchor, rows) = board.ranking.iter().rev().map(|it| (it, against(it))).max_by_key(|(_, rows)| rows.len())?;
@@ -118,7 +117,7 @@ fn differences<'a>(board: &'a Board, tests: &Records, metric: &str, alpha: f64) 
     panel.rule(0.0);
     for (row, &(_, difference, p)) in rows.iter().enumerate() {
         panel.estimate(row, difference, if p < alpha { ink::RED } else { ink::MUTED });
-        let text = if p < 0.001 { "p < 0.001".to_owned() } else { format!("p = {}", words::score(p)) };
+        let text = if p < 0.001 { "p < 0.001".to_owned() } else { format!("p = {}", words::p_value(p)) };
         panel.label((end, row as f64), text, Align::End, SMALL, ink::TEXT);
     }
     let figure = Figure::single(panel, FULL_WIDTH)

@@ -1,5 +1,7 @@
 //! Learning curves and gate trajectories, for the stages that record them.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use foldwise_api::StageInfo;
 
@@ -78,8 +80,9 @@ fn write_gates(sources: &Sources, stage: &StageInfo, page: &mut Page) -> Result<
         columns.iter().filter(|column| column.2 > 0).take(NAMED_GATES).map(|column| column.0).collect();
 
     let mut panel = Panel::new("", Axis::fitted("Epoch").whole(), Axis::share("Activation"));
+    let by_column: HashMap<_, _> = grouped(history.iter(), |it| it.text("feature")).into_iter().collect();
     for (column, ..) in columns.iter().rev() {
-        let folds = grouped(history.having(&[("feature", column)]), Record::fold);
+        let folds = grouped(by_column.get(column).into_iter().flatten(), |epoch| epoch.fold());
         let epochs = folds.iter().map(|fold| &fold.1).max_by_key(|epochs| epochs.len());
         let line = epochs.into_iter().flatten().enumerate().map(|(place, epoch)| {
             let mut activations =

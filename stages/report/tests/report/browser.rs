@@ -48,5 +48,5 @@ fn no_text_is_cut_off_or_overprinted_and_no_name_becomes_markup() {
     let findings =
         page.split_once("<pre>").and_then(|(_, rest)| rest.split_once("</pre>")).map(|(findings, _)| findings);
     let findings = findings.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)));
-    assert!(findings == "small: 19 figures\ncrowded: 20 figures\nhostile: 20 figures\n", "{findings}");
+    assert!(findings == "small: 20 figures\ncrowded: 21 figures\nhostile: 21 figures\n", "{findings}");
 }

@@ -18,7 +18,7 @@ fn figures(files: &BTreeMap<String, String>) -> Vec<&str> {
 fn a_whole_study_gets_every_figure_and_every_table_in_three_formats() {
     let study = study::small().complete("marker 6");
     let files = study.report(json!({}));
-    let expected = "beeswarm-net categorical-columns classes confusion decision differences gates-net importance-net \
+    let expected = "agreement beeswarm-net categorical-columns classes confusion decision differences gates-net importance-net \
                     learning-curves missing numeric-columns pipeline precision-recall reliability resampling-balanced roc \
                     row-net scores subgroups";
     assert_eq!(figures(&files).join(" "), expected);
@@ -43,6 +43,7 @@ fn the_answer_comes_first_and_says_whether_the_lead_was_tested() {
         untested.trim().starts_with("net has the best mean macro-F1") && untested.contains("was not tested"),
         "{untested}"
     );
+    assert!(untested.contains(study::CHECK));
     let tested = answer(&scored().then("significance-test", json!({"metrics": ["brier"]})).report(json!({})));
     assert!(
         tested.trim().starts_with("net has the best mean Brier score") && tested.contains("corrected t-test"),

@@ -9,6 +9,7 @@ use rand::RngExt;
 use serde_json::{Value, json};
 
 pub const FOLDS: u32 = 6;
+pub const CHECK: &str = "Some identical rows have different classes";
 
 pub struct Synthetic {
     pub name: String,
@@ -113,7 +114,13 @@ impl Synthetic {
         let flow = Table::new()
             .with_text("step", ["read", "no target", "kept"])
             .with("rows", vec![rows as u32 + 3, 3, rows as u32]);
-        study.add("data", "load", &[], json!({"target": "outcome"}), Artifact::new().with("flow", flow));
+        study.add(
+            "data",
+            "load",
+            &[],
+            json!({"target": "outcome"}),
+            Artifact::new().with("flow", flow).with("checks", Table::new().with_text("text", [CHECK])),
+        );
         let roles = (0..FOLDS)
             .flat_map(|fold| (0..rows as u32).map(move |row| if row % FOLDS == fold { "test" } else { "train" }));
         let assignment = Artifact::new().with("assignment", Table::new().with_text("role", roles));

@@ -19,6 +19,8 @@ use super::{Explain, Explanation, sample};
 
 /// About how many hybrids are made at a time. This bounds memory, and the default budget fits in one go.
 const HYBRIDS_AT_A_TIME: usize = 1 << 16;
+/// A wide, sparse table has games of hundreds of sizes, and each size's design holds a square matrix.
+const DESIGN_VALUES_KEPT: usize = 1 << 24;
 /// Trees may sum their leaves in single precision.
 const ADDITIVITY_TOLERANCE: f64 = 1e-4;
 
@@ -44,7 +46,8 @@ fn checked(exact: Attributions, fold: &FittedFold, rows: &Frame) -> Result<Attri
     let mut sums: Vec<f64> = totals.map(|(values, baseline)| baseline + values.iter().sum::<f64>()).collect();
     ensure!(sums.len() == predicted.values.len(), "the model gave the wrong number of Shapley values");
     if exact.are_logits && predicted.classes == 2 {
-        sums.chunks_exact_mut(2).for_each(|row| row[0] = 0.0);
+        // The second class's value is the log odds, which are infinite if training had only one class.
+        sums.chunks_exact_mut(2).for_each(|row| (row[0], row[1]) = (0.0, row[1].min(f64::MAX)));
     }
     if exact.are_logits {
         sums = foldwise_api::Probabilities::from_logits(predicted.classes, sums).values;
@@ -72,9 +75,12 @@ fn kernel_shap(hybrids: &Hybrids, rows: u32, samples: usize, random: &mut Random
     let mut baseline = vec![0.0; classes];
     background.clone().for_each(|row| add_scaled(&mut baseline, share, answer(row)));
 
-    let mut designs = BTreeMap::new();
+    let mut designs: BTreeMap<usize, Design> = BTreeMap::new();
     let mut values = vec![0.0; rows as usize * classes * columns];
     for (row, values) in (0..).zip(values.chunks_exact_mut(classes * columns)) {
+        if designs.keys().map(|players| players * players).sum::<usize>() > DESIGN_VALUES_KEPT {
+            designs.clear();
+        }
         let mut games = Vec::new();
         for background in background.clone() {
             let mut players: Vec<usize> = (0..columns).filter(|&it| hybrids.differ(it, row, background)).collect();
