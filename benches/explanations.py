@@ -35,7 +35,7 @@ FOLDS, BACKGROUND, COALITIONS, LIME_SAMPLES = 2, 20, 2048, 5000
 BUDGET = f"background: {BACKGROUND}, samples: {COALITIONS}, lime_samples: {LIME_SAMPLES}"
 # What a prediction costs does not depend on the weights, so one epoch will do.
 STAGES = f"""
-  unpruned: {{ kind: transformer-train, from: balanced, epochs: 1, layers: 2, width: 64, heads: 4 }}
+  unpruned: {{ kind: transformer-train, from: balanced, epochs: 1, layers: 2, width: 64, heads: 4, feed_forward: 128 }}
   by-shap: {{ kind: explain, from: unpruned, methods: shap, {BUDGET} }}
   by-lime: {{ kind: explain, from: unpruned, methods: lime, {BUDGET} }}
 """
@@ -50,7 +50,7 @@ def foldwise(arguments: argparse.Namespace, pipeline: Path, command: str, *rest:
     if done.returncode:
         raise SystemExit(done.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return done.stdout, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return (done.stdout, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
 
 
 def originals(features: pd.DataFrame, target: pd.Series) -> tuple[dict[str, Callable[[Any], Any]], NDArray[np.float64]]:

@@ -40,8 +40,7 @@ pub fn explain(samples: usize, fold: &FittedFold, rows: &Frame, task: &Task) -> 
         bins.push((of_pool, of_samples));
     }
 
-    let mut explanation =
-        Explanation { values: Vec::new(), baselines: Vec::new(), fits: Vec::new(), are_logits: false };
+    let mut explanation = Explanation::default();
     for (row, own) in own.rows().enumerate() {
         let matches = |(of_pool, of_samples): &(Vec<u32>, Vec<u32>)| {
             of_samples.iter().map(|&bin| f64::from(bin == of_pool[row])).chain([1.0]).collect()
@@ -120,6 +119,8 @@ impl Surrogate {
         let variation = dot(&target, &target);
         explanation.fits.push(if variation > 1e-20 { explained / variation } else { f64::NAN });
         explanation.baselines.push(mean - dot(&coefficients, &self.means));
+        // The weight of a level that nearly every row has rests on a few samples, and says little about any row.
+        explanation.effects.extend(coefficients.iter().zip(&self.means).map(|(weight, share)| weight * (1.0 - share)));
         explanation.values.extend(coefficients);
     }
 }

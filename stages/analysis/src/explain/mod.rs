@@ -121,9 +121,12 @@ impl Parameters for Explain {
 }
 
 /// One method's account of some rows.
+#[derive(Default)]
 struct Explanation {
     /// By row, class and column, counting only the columns that reach the model.
     values: Vec<f64>,
+    /// As `values`: how far each moves the row's answer from an average row's. Their mean size is importance.
+    effects: Vec<f64>,
     /// By row and class: what the values are added to.
     baselines: Vec<f64>,
     /// By row and class: the share of the model's variance that a surrogate explains. NaN for an exact sum.

@@ -43,9 +43,9 @@ impl<'a> FoldTables<'a> {
             outputs: Table::new(),
         };
         // Every table has its columns even if no method gives it rows.
-        let nothing = Explanation { values: Vec::new(), baselines: Vec::new(), fits: Vec::new(), are_logits: false };
+
         tables.folds = tables.importance_table(Method::Shap, Vec::new());
-        tables.add_values(Method::Shap, &nothing)?;
+        tables.add_values(Method::Shap, &Explanation::default())?;
         Ok(tables)
     }
 
@@ -67,9 +67,9 @@ impl<'a> FoldTables<'a> {
         self.folds.append(&self.importance_table(method, importance))
     }
 
-    /// Adds each row's values, and their mean size as the columns' importance.
+    /// Adds each row's values, and the mean size of their effects as the columns' importance.
     pub fn add_rows(&mut self, method: Method, explanation: &Explanation) -> Result<()> {
-        let runs = explanation.values.chunks_exact(self.kept.len());
+        let runs = explanation.effects.chunks_exact(self.kept.len());
         let mean_size = |column: usize| runs.clone().map(|run| run[column].abs()).sum::<f64>() / runs.len() as f64;
         let importance: Vec<f64> = (0..self.kept.len()).map(mean_size).collect();
         self.add_importance(method, self.by_original_column(&importance))?;

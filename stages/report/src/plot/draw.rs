@@ -6,19 +6,18 @@ use plotters::element::DashedPathElement;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+use super::axis::{LONGEST_UPRIGHT_NAME, Scale};
 use super::ink::{self, Colour};
-use super::lettering::{self, FAMILY, NORMAL, SMALL};
-use super::{Align, Axis, Figure, Key, Mark, Panel, Point, Scale, Shape, Symbol, extent};
+use super::lettering::{self, FAMILY, LINE, NORMAL, SMALL, titled};
+use super::{Align, Axis, Figure, Key, Mark, Panel, Point, Shape, Symbol};
 use crate::words;
 
 /// Plotters rounds to whole units, so a unit is a tenth of a pixel.
 const UNITS: f64 = 10.0;
 /// Plotters divides a font's size by this.
 const FONT_FACTOR: f64 = 1.24;
-const LINE: f64 = 18.0;
 /// Beside each panel, with room for half of its last tick label.
 const GAP: f64 = 18.0;
-const LONGEST_UPRIGHT_NAME: f64 = 110.0;
 
 type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
@@ -48,10 +47,9 @@ struct Layout {
     shares_y: bool,
     left: f64,
     above: f64,
-    below: f64,
     area: Point,
-    /// Whether names along the bottom are turned upright to fit.
-    upright: bool,
+    /// For each row of panels, the room that its bottom axes take.
+    below: Vec<f64>,
 }
 
 impl Layout {
@@ -61,7 +59,7 @@ impl Layout {
         let shares_y = panels.iter().all(|panel| panel.y == panels[0].y && is_fixed(&panel.y));
         let labelled = if shares_y { 1.0 } else { columns };
         let most = |size: &dyn Fn(&Panel) -> f64| panels.iter().map(size).fold(0.0, f64::max);
-        let titled = |title: &str| if title.is_empty() { 0.0 } else { LINE };
+
         let left = most(&|panel| {
             titled(&panel.y.title)
                 + match &panel.y.scale {
@@ -71,38 +69,27 @@ impl Layout {
                 }
         });
         let width = (figure.width - labelled * left) / columns - GAP;
-        let crowded = |panel: &Panel| match &panel.x.scale {
-            Scale::Names(names) => lettering::widest(names, SMALL) / (width / names.len() as f64 - 4.0).max(1.0),
-            _ => 0.0,
-        };
-        let upright = most(&crowded) > 1.0;
-        let below = most(&|panel| {
-            titled(&panel.x.title)
-                + match &panel.x.scale {
-                    Scale::Names(names) if upright => lettering::widest(names, SMALL).min(LONGEST_UPRIGHT_NAME) + 14.0,
-                    Scale::Hidden(_) => 4.0,
-                    _ => 26.0,
-                }
-        });
+        let below = |row: &[Panel]| row.iter().map(|panel| panel.x.depth(width)).fold(0.0, f64::max);
+        let below = panels.chunks(figure.columns).map(below).collect();
         let above = 8.0 + most(&|panel| titled(&panel.title));
-        Self { shares_y, left, above, below, area: (width, figure.height.unwrap_or(width)), upright }
+        Self { shares_y, left, above, below, area: (width, figure.height.unwrap_or(width)) }
     }
 
-    fn row_height(&self) -> f64 {
-        self.above + self.area.1 + self.below
+    fn height_of(&self, rows: usize) -> f64 {
+        self.below[..rows].iter().map(|below| self.above + self.area.1 + below).sum()
     }
 
     /// The top left of a panel's plotting area.
     fn corner(&self, row: usize, column: usize) -> Point {
         let step = self.area.0 + GAP + if self.shares_y { 0.0 } else { self.left };
-        (self.left + column as f64 * step, self.above + row as f64 * self.row_height())
+        (self.left + column as f64 * step, self.above + self.height_of(row))
     }
 }
 
 impl Figure {
     pub fn svg(&self) -> Result<String> {
         let layout = Layout::of(self);
-        let top_of_legend = self.panels.len().div_ceil(self.columns) as f64 * layout.row_height();
+        let top_of_legend = layout.height_of(layout.below.len());
         let keys = self.place_keys(layout.left.min(56.0));
         let height = (top_of_legend + keys.last().map_or(0.0, |(_, (_, y))| y + LINE)).ceil();
         let (across, down) = units((self.width, height));
@@ -157,49 +144,6 @@ impl Key {
     }
 }
 
-impl Axis {
-    /// The values at the left and the right, or at the bottom and the top.
-    fn ends(&self, values: impl Iterator<Item = f64>, is_vertical: bool) -> Point {
-        let (low, high) = match &self.scale {
-            Scale::Hidden(ends) => return *ends,
-            Scale::Names(names) if is_vertical => return (names.len().max(1) as f64 - 0.5, -0.5),
-            Scale::Names(names) => return (-0.5, names.len().max(1) as f64 - 0.5),
-            Scale::Numbers { range: Some(range), .. } => *range,
-            Scale::Numbers { range: None, .. } => {
-                let (low, high) = extent(values);
-                (low - 0.04 * (high - low), high + 0.04 * (high - low))
-            }
-        };
-        // Plotters' search for ticks does not end on a range that is empty, infinite or lost in rounding.
-        if !(high - low).is_finite() || high < low {
-            (0.0, 1.0)
-        } else if high - low <= 1e-9 * low.abs().max(1.0) {
-            (low - 0.05 * low.abs().max(1.0), high + 0.05 * low.abs().max(1.0))
-        } else {
-            (low, high)
-        }
-    }
-
-    /// The labelled places between `ends`, on an axis with room for about `most`.
-    fn ticks(&self, (start, end): Point, most: f64) -> Vec<(f64, String)> {
-        match &self.scale {
-            Scale::Numbers { whole, .. } => {
-                let range = plotters::coord::types::RangedCoordf64::from(start..end);
-                let ticks = (most.max(3.0) as usize..12).map(|most| range.key_points(most)).find(|it| it.len() > 1);
-                let ticks = ticks.unwrap_or_else(|| range.key_points(11));
-                let ticks: Vec<f64> = ticks.into_iter().filter(|it| !whole || (it - it.round()).abs() < 1e-6).collect();
-                ticks.iter().copied().zip(words::tick_labels(&ticks)).collect()
-            }
-            Scale::Names(names) => names.iter().enumerate().map(|(place, name)| (place as f64, name.clone())).collect(),
-            Scale::Hidden(_) => Vec::new(),
-        }
-    }
-
-    fn is_numeric(&self) -> bool {
-        matches!(self.scale, Scale::Numbers { .. })
-    }
-}
-
 impl Panel {
     fn draw(&self, canvas: &Canvas, layout: &Layout, (left, top): Point, labels_y: bool) -> Result<()> {
         let (width, height) = layout.area;
@@ -214,13 +158,13 @@ impl Panel {
         };
 
         let (bottom, grid, rim) = (top + height, stroke(ink::GRID, 1.0), stroke(ink::MUTED, 0.8));
-        for (at, text) in self.x.ticks(x, width / 46.0) {
+        for (at, text) in self.x.ticks(x, width / 43.0) {
             let across = pixel((at, y.0)).0;
             if self.x.is_numeric() {
                 plot.draw(&PathElement::new([(at, y.0), (at, y.1)], grid))?;
                 canvas.draw(&PathElement::new([units((across, bottom)), units((across, bottom + 3.5))], rim))?;
             }
-            if layout.upright && !self.x.is_numeric() {
+            if self.x.is_crowded(width) {
                 let style = font(SMALL, &ink::TEXT, Align::End).transform(FontTransform::Rotate270);
                 write(
                     canvas,
@@ -232,7 +176,7 @@ impl Panel {
                 write(canvas, &text, (across, bottom + 13.0), &font(SMALL, &ink::TEXT, Align::Middle))?;
             }
         }
-        let room = layout.left - 10.0 - if self.y.title.is_empty() { 0.0 } else { LINE };
+        let room = layout.left - 10.0 - titled(&self.y.title);
         for (at, text) in self.y.ticks(y, (height / 26.0).min(8.0)) {
             let (text, size) =
                 if self.y.is_numeric() { (text, SMALL) } else { (lettering::shortened(&text, NORMAL, room), NORMAL) };
@@ -271,7 +215,7 @@ impl Panel {
         write(
             canvas,
             &fitted(&self.x.title, width + GAP),
-            (left + width / 2.0, bottom + layout.below - 13.0),
+            (left + width / 2.0, bottom + self.x.depth(width) - 13.0),
             &centred,
         )?;
         if labels_y {

@@ -6,6 +6,14 @@ pub const FAMILY: &str = "Helvetica, Arial, sans-serif";
 pub const NORMAL: f64 = 12.0;
 pub const SMALL: f64 = 11.0;
 
+/// The height of a line of text.
+pub const LINE: f64 = 18.0;
+
+/// The room that a title takes, which is none if it is empty.
+pub fn titled(title: &str) -> f64 {
+    if title.is_empty() { 0.0 } else { LINE }
+}
+
 fn ems(letter: char) -> f64 {
     match letter {
         'i' | 'j' | 'l' | '\'' | '|' => 0.23,

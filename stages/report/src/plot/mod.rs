@@ -1,9 +1,11 @@
 //! Figures as data: panels of marks, which `draw` turns into SVG. Sizes are in CSS pixels.
 
+mod axis;
 mod draw;
 pub mod ink;
 pub mod lettering;
 
+pub use self::axis::Axis;
 use self::ink::Colour;
 
 /// The width of the page's text, and of the widest figure.
@@ -64,56 +66,6 @@ impl Figure {
 
     pub fn is_empty(&self) -> bool {
         self.panels.iter().all(|panel| panel.marks.is_empty())
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Axis {
-    title: String,
-    scale: Scale,
-}
-
-#[derive(Clone, PartialEq)]
-enum Scale {
-    /// Without a range it fits the marks.
-    Numbers {
-        range: Option<Point>,
-        whole: bool,
-    },
-    /// Name `i` is at `i`, counted from the left or the top.
-    Names(Vec<String>),
-    Hidden(Point),
-}
-
-impl Axis {
-    pub fn fitted(title: &str) -> Self {
-        Self { title: title.to_owned(), scale: Scale::Numbers { range: None, whole: false } }
-    }
-
-    pub fn between(title: &str, low: f64, high: f64) -> Self {
-        Self { title: title.to_owned(), scale: Scale::Numbers { range: Some((low, high)), whole: false } }
-    }
-
-    /// From 0 to 1, with room for a line along either end.
-    pub fn share(title: &str) -> Self {
-        Self::between(title, -0.02, 1.02)
-    }
-
-    /// Labels whole numbers only.
-    pub fn whole(mut self) -> Self {
-        if let Scale::Numbers { whole, .. } = &mut self.scale {
-            *whole = true;
-        }
-        self
-    }
-
-    pub fn names(title: &str, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { title: title.to_owned(), scale: Scale::Names(names.into_iter().map(Into::into).collect()) }
-    }
-
-    /// `start` is at the left or the bottom.
-    pub fn hidden(start: f64, end: f64) -> Self {
-        Self { title: String::new(), scale: Scale::Hidden((start, end)) }
     }
 }
 

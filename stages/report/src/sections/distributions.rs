@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::data::labelled_bars;
 use crate::page::Page;
-use crate::plot::{Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Symbol, ink};
+use crate::plot::{Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Symbol, extent, ink};
 use crate::sheet::{Entry, Sheet};
 use crate::sources::Sources;
 use crate::words;
@@ -74,7 +74,7 @@ pub fn write(sources: &Sources, data: &Dataset, page: &mut Page) -> Result<()> {
     }
     let (of, scaling) = if classes.is_empty() { ("", "") } else { (" in each class", ", scaled to equal areas") };
     for (mut panels, kind, detail) in [
-        (numeric, "numeric", format!("{scaling}. The outer bins take in the 1% at either end.")),
+        (numeric, "numeric", format!("{scaling}. The outer bins take in the outliers.")),
         (categorical, "categorical", ", as shares of the rows that have a value.".to_owned()),
     ] {
         let which = if panels.len() > MOST_PANELS { format!("first {MOST_PANELS} ") } else { String::new() };
@@ -183,7 +183,17 @@ fn commonest(levels: Vec<(&str, Vec<usize>)>) -> Vec<(&str, Vec<usize>)> {
 }
 
 fn histogram(name: &str, all: &[f64], by_group: &[Vec<f64>]) -> Panel {
-    let (mut low, mut high) = (quantile(all, 0.01), quantile(all, 0.99));
+    // On a plain axis, a column with a long tail has nearly all its rows in the first bin.
+    if quantile(all, 0.0) > 0.0 && quantile(all, 0.99) > 20.0 * quantile(all, 0.5) {
+        let logarithms = |values: &[f64]| values.iter().map(|value| value.log10()).collect::<Vec<f64>>();
+        let by_group: Vec<Vec<f64>> = by_group.iter().map(|values| logarithms(values)).collect();
+        return plain_histogram(&format!("{name} (log10)"), &logarithms(all), &by_group);
+    }
+    plain_histogram(name, all, by_group)
+}
+
+fn plain_histogram(name: &str, all: &[f64], by_group: &[Vec<f64>]) -> Panel {
+    let (mut low, mut high) = extent(by_group.iter().flat_map(|values| [0.02, 0.98].map(|it| quantile(values, it))));
     if low == high {
         (low, high) = (quantile(all, 0.0), quantile(all, 1.0));
     }

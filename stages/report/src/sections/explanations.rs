@@ -98,7 +98,7 @@ fn bars(importance: &Records, model: &str, columns: &[&str], metric: &str) -> Fi
     let worsening = format!("Worsening of {metric}");
     let methods = [
         ("shap", "Mean |SHAP value|"),
-        ("lime", "Mean |weight|"),
+        ("lime", "Mean |effect|"),
         ("permutation", &worsening),
         ("gates", "Activation"),
     ];

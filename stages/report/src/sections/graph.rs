@@ -56,7 +56,7 @@ pub fn figure(stages: &[StageInfo]) -> Figure {
         for (level, stack) in wanted {
             let top = free.max(level - lift);
             stack.iter().enumerate().for_each(|(place, &stage)| tops[stage] = top + place as f64 * STEP);
-            free = top + stack.len() as f64 * STEP;
+            free = top + stack.len() as f64 * STEP + if stack.len() > 1 { 12.0 } else { 0.0 };
         }
     }
 

@@ -131,7 +131,9 @@ impl Rows {
     fn waterfall(&self, chosen: Record, most: usize) -> (Figure, String) {
         let mut steps = self.local.having(&["model", "method"].map(|column| (column, chosen.text(column))));
         steps.retain(|step| identity(step) == identity(&chosen) && step.number("value").abs() > NOISE);
-        let rest = steps.split_off(if steps.len() > most + 1 { most } else { steps.len() });
+        let largest = steps.first().map_or(0.0, |step| step.number("value").abs());
+        let visible = steps.iter().take(most).take_while(|step| step.number("value").abs() >= largest / 500.0).count();
+        let rest = steps.split_off(if steps.len() > visible + 1 { visible } else { steps.len() });
         let label = |step: &Record| match step.text("input") {
             "" => format!("{} missing", step.text("feature")),
             input => {

@@ -36,7 +36,7 @@ pub fn explain(settings: &Explain, fold: &FittedFold, rows: &Frame, task: &Task)
         }
     };
     let baselines = baseline.repeat(rows.rows());
-    Ok(Explanation { values, fits: vec![f64::NAN; baselines.len()], baselines, are_logits })
+    Ok(Explanation { effects: values.clone(), values, fits: vec![f64::NAN; baselines.len()], baselines, are_logits })
 }
 
 /// Refuses values that do not add up to the model's answer, which is how TreeSHAP goes wrong on deep trees.

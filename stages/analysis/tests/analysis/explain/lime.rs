@@ -73,3 +73,15 @@ fn sparse_constant_and_missing_columns_are_explained() {
     let found = for_yes(artifact.table("values").unwrap(), "value");
     assert!(largest_gap(&found, &[0.5, 0.2, 0.0, 0.0]) < 0.005, "{found:?}");
 }
+
+#[test]
+fn a_flag_that_almost_no_row_has_is_not_important() {
+    let flag =
+        |name: &str, every: u32| Feature::numeric(name, (0..1000).map(|it| f64::from(it % every == 0)).collect());
+    let table = Frame { features: vec![flag("rare", 100), flag("common", 5)] };
+    let model = Formula::new(|row| 0.6 * row[0] + 0.3 * row[1]);
+    let artifact = Case::new(model, table.clone(), table.take(&[1])).explain(&only(Method::Lime), 0).unwrap();
+    assert!(largest_gap(&for_yes(artifact.table("values").unwrap(), "value"), &[-0.6, -0.3]) < 0.03);
+    let importance = artifact.table("folds").unwrap().floats("value").unwrap();
+    assert!(importance[1] > 5.0 * importance[0], "{importance:?}");
+}
