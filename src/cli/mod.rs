@@ -174,6 +174,12 @@ fn print_diagnostics(diagnostics: &Diagnostics) {
     diagnostics.sorted().iter().for_each(|diagnostic| say(diagnostic.render(colour)));
 }
 
+/// The command that runs a pipeline, safe to paste into a shell.
+fn run_command(pipeline: &Pipeline) -> String {
+    let path = pipeline.path.to_string_lossy();
+    format!("`foldwise run {}`", shlex::try_quote(&path).unwrap_or_default())
+}
+
 /// "1 task", "2 tasks".
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -8,7 +8,7 @@ use foldwise_api::{Cell, Column, Table};
 use serde_json::Value as Json;
 
 use super::grid::Grid;
-use super::{Context, PipelineArguments, project};
+use super::{Context, PipelineArguments, project, run_command};
 use crate::ledger::Ledger;
 use crate::results::Forecast;
 use crate::results::tables::{self, Part};
@@ -100,8 +100,8 @@ fn of_pipeline(arguments: &Arguments, context: &Context) -> Result<(Project, Var
         }
     }
     if let Some(&stage) = stages.iter().find(|&&stage| !results.is_complete(stage)) {
-        let (name, path) = (&pipeline.nodes[stage].name, pipeline.path.display());
-        bail!("`{name}` has no results for the pipeline as it stands: run `foldwise run {path}` first");
+        let (name, command) = (&pipeline.nodes[stage].name, run_command(&pipeline));
+        bail!("`{name}` has no results for the pipeline as it stands: run {command} first");
     }
     let variants = stages.iter().map(|&stage| (pipeline.nodes[stage].name.clone(), results.parts(stage))).collect();
     Ok((project, variants))

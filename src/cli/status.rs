@@ -7,7 +7,7 @@ use clap::Args;
 use foldwise_api::Stage;
 
 use super::grid::Grid;
-use super::{Context, PipelineArguments, counted, ignore_closed_pipe, say};
+use super::{Context, PipelineArguments, counted, ignore_closed_pipe, run_command, say};
 use crate::lock::{self, Lock};
 use crate::reasons::Reasons;
 use crate::results::Forecast;
@@ -69,7 +69,7 @@ fn forecast(results: &Results, project: &Project) -> Result<String> {
 fn check(results: &Results, project: &Project) -> Result<(String, bool)> {
     let (pipeline, path) = (results.plan.pipeline, project.lock.display());
     let lock = Lock::read(&project.lock)?;
-    let advice = format!("Run `foldwise run {}` and commit the lock.", pipeline.path.display());
+    let advice = format!("Run {} and commit the lock.", run_command(pipeline));
     if lock.text.is_none() {
         return Ok((format!("There is no {path}. {advice}\n"), false));
     }

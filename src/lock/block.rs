@@ -34,6 +34,9 @@ pub struct Definition {
     /// The kind, version and parameters of the steps that lead to a model and have no block of their own.
     #[serde(default)]
     pub steps: BTreeMap<String, BTreeMap<String, Json>>,
+    /// Not part of the recipe, but the one sign of other data when the data is not at hand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sha256: Vec<String>,
     pub recipe: Digest,
 }
 
@@ -138,6 +141,7 @@ impl Definition {
             from: pipeline.names_of(&node.parents),
             parameters: parameters(stage).collect(),
             steps: above.take_while(|&id| node.is_model() && !has_block(&pipeline.nodes[id])).map(step).collect(),
+            sha256: node.checksums(),
             recipe: node.recipe,
         }
     }

@@ -20,6 +20,10 @@ pub fn stale(lock: &Lock, pipeline: &Pipeline, data: &HashMap<NodeId, DataFacts>
             let changes = block.definition.changes_to(&Definition::of(pipeline, stage));
             return Some(if changes.is_empty() { "a stage above it changed".into() } else { list_changes(&changes) });
         }
+        let (locked, demanded) = (&block.definition.sha256, node.checksums());
+        if !locked.is_empty() && !demanded.is_empty() && *locked != demanded {
+            return Some("sha256 changed".into());
+        }
         let source = pipeline.source_of(stage);
         let expected = match data.get(&source) {
             Some(data) => (data.digest, Measured::group_of(pipeline, stage, data)),

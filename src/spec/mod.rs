@@ -271,6 +271,12 @@ impl Node {
         }
     }
 
+    /// The checksums that a `load` stage demands of its files.
+    pub fn checksums(&self) -> Vec<String> {
+        let listed = self.settings["sha256"].as_array().into_iter().flatten();
+        listed.filter_map(Json::as_str).map(str::to_ascii_lowercase).collect()
+    }
+
     /// The columns that a split cuts by. They are no features below it.
     pub fn group_columns(&self) -> Vec<&str> {
         match &self.stage {

@@ -129,6 +129,21 @@ fn new_data_makes_the_lock_stale_even_after_a_partial_run() {
 }
 
 #[test]
+fn another_checksum_makes_the_lock_stale_without_the_data() {
+    let study = Study::in_git();
+    study.edit("study.yaml", "target: outcome", &format!("target: outcome, sha256: {}", "a".repeat(64)));
+    let refusal = study.foldwise("run study.yaml").exits(1).stderr;
+    let is_real_sum = |word: &&str| word.len() == 64 && *word != "a".repeat(64);
+    let real = refusal.split(|it: char| !it.is_ascii_hexdigit()).find(is_real_sum).unwrap();
+    study.edit("study.yaml", &"a".repeat(64), real);
+    study.run_and_commit().assert_ran(&[]);
+    let clone = study.cloned();
+    clone.foldwise("status study.yaml --check").exits(0);
+    clone.edit("study.yaml", real, &"b".repeat(64));
+    clone.foldwise("status study.yaml --check").exits(1).says("data: sha256 changed");
+}
+
+#[test]
 fn a_run_with_set_leaves_the_lock_alone_and_a_name_keeps_it() {
     let study = Study::in_git();
     let plain = study.show("linear");

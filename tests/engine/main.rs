@@ -15,3 +15,5 @@ mod scheduling;
 mod support;
 #[cfg(unix)]
 mod survival;
+#[cfg(feature = "cuda")]
+mod torch;

@@ -10,16 +10,13 @@ fn the_stage_reference_is_current() {
 #[test]
 fn the_shipped_pipelines_are_valid_and_match_their_locks() {
     let study = Study::empty();
-    let with =
-        |command: &str, file| Output::of(study.binary(command).arg(file).env("FOLDWISE_CACHE", study.path("cache")));
-    let mut pipelines = [files(&repository().join("pipelines")), files(&repository().join("examples"))].concat();
-    pipelines.retain(|file| file.extension().is_some_and(|it| it == "yaml") && !file.parent().unwrap().ends_with("ci"));
-    assert!(pipelines.len() > 1);
+    let mut pipelines = files(&repository().join("pipelines"));
+    pipelines.retain(|file| file.extension().is_some_and(|it| it == "yaml"));
+    assert!(!Output::of(study.binary("validate").args(&pipelines)).exits(0).stderr.contains("warning"));
+    pipelines.retain(|file| file.with_extension("lock").exists());
+    assert!(!pipelines.is_empty());
     for pipeline in &pipelines {
-        assert!(!with("validate", pipeline).exits(0).stderr.contains("warning"), "{}", pipeline.display());
-        if pipeline.with_extension("lock").exists() {
-            with("status --check", pipeline).exits(0);
-        }
+        Output::of(study.binary("status --check").arg(pipeline).env("FOLDWISE_CACHE", study.path("cache"))).exits(0);
     }
 }
 

@@ -162,3 +162,35 @@ fn status_in_a_clone_with_a_shared_cache_foresees_no_work() {
     let mut status = clone.binary("status study.yaml");
     crate::support::Output::of(status.env("FOLDWISE_CACHE", study.path(".foldwise"))).exits(0).says("Nothing to run");
 }
+
+#[test]
+fn every_setting_of_every_kind_is_in_its_key_unless_it_says_where_something_is() {
+    for kind in foldwise::KINDS.iter() {
+        let (schema, (_, resolved)) = ((kind.schema)(), (kind.build)(&serde_json::json!({})).unwrap());
+        for setting in schema["properties"].as_object().into_iter().flat_map(|settings| settings.keys()) {
+            assert!(resolved.get(setting).is_some(), "`{setting}` of `{}` is not hashed", kind.name);
+        }
+        // Seeds and checksums are keyed by value and by content instead.
+        assert!(
+            kind.unkeyed.iter().all(|setting| ["path", "url", "sha256", "seeds"].contains(setting)),
+            "{}",
+            kind.name
+        );
+    }
+}
+
+#[test]
+fn stages_follow_each_variant_of_a_kind_up_to_evaluate() {
+    let study = Study::of(
+        &PIPELINE
+            .replace("folds: 3", "folds: 3, validation: 0.2")
+            .replace("kind: evaluate", "kind: evaluate, from: sure"),
+    );
+    study.add("simple: { from: scaled, each: { kind: [knn, nearest-centroid] } }");
+    study.add("sure: { kind: temperature-scale, from: simple }");
+    study.add("tests: { kind: significance-test, reference: \"sure[kind=knn]\", tests: [mcnemar] }");
+    study.run("tests");
+    let test = &study.show("tests")[0];
+    assert_eq!([&test["model"], &test["reference"]], ["sure[kind=nearest-centroid]", "sure[kind=knn]"]);
+    assert!(study.read("study.lock").contains("\nsure[kind=knn].from: [\"simple[kind=knn]\"]\n"));
+}
