@@ -14,9 +14,11 @@ use foldwise_api::{
 };
 use rand::RngExt;
 
+type OfRow = dyn Fn(&[f64]) -> f64 + Send + Sync;
+
 /// The probability of class `yes` from a row's inputs. It remembers each row that it is asked about.
 struct Formula {
-    probability: Box<dyn Fn(&[f64]) -> f64 + Send + Sync>,
+    probability: Box<OfRow>,
     seen: Mutex<Vec<Vec<f64>>>,
 }
 
