@@ -1,7 +1,7 @@
 //! The `lightgbm` stage.
 
 use anyhow::Result;
-use foldwise_api::{FitData, Task};
+use foldwise_api::{FitData, Task, Values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,10 @@ use crate::trees::boosting::{Descent, Rounds};
 use crate::trees::histogram::{Constraints, GroupRules, Shape, Splitting};
 use crate::trees::model::Fitted;
 use crate::trees::settings::MaxFeatures;
+
+/// A split of a category with more than [`FEW_LEVELS`] needs this many rows on each side.
+const ROWS_ON_A_SIDE: usize = 100;
+const FEW_LEVELS: usize = 3;
 
 /// Leaf-wise boosted trees: foldwise's own implementation of LightGBM's algorithm.
 ///
@@ -91,11 +95,11 @@ impl Ensemble for LightGbm {
             counts_rows: false,
             min_gain: self.min_gain,
             groups: GroupRules {
-                single_up_to: 3,
+                single_up_to: FEW_LEVELS,
                 smoothing: 10.0,
                 min_rows: 10.0,
                 most_listed: 32,
-                rows_between_cuts: 100.0,
+                rows_between_cuts: ROWS_ON_A_SIDE as f64,
                 extra_l2: 10.0,
             },
         };
@@ -109,12 +113,19 @@ impl Ensemble for LightGbm {
             min_curvature: constraints.min_curvature,
             damping: Descent::FRIEDMAN,
         };
-        Splitting { max_bins: self.max_bins, min_rows_in_bin: 3, shape, constraints }.boost(
-            &descent,
-            data,
-            class_weights,
-            task,
-        )
+        let splitting = Splitting { max_bins: self.max_bins, min_rows_in_bin: 3, shape, constraints };
+        let mut fitted = splitting.boost(&descent, data, class_weights, task)?;
+        let has_many_levels =
+            |values: &Values| matches!(values, Values::Categorical { levels, .. } if levels.len() > FEW_LEVELS);
+        if data.train.len() < 3 * ROWS_ON_A_SIDE
+            && data.train.frame.features.iter().any(|it| has_many_levels(&it.values))
+        {
+            fitted.notes.push(format!(
+                "as in LightGBM, a category with over {FEW_LEVELS} levels is split only with {ROWS_ON_A_SIDE} rows on \
+                 each side, so this small table's are hardly used: put an `encode` stage above"
+            ));
+        }
+        Ok(fitted)
     }
 
     fn patience(&self) -> Option<usize> {

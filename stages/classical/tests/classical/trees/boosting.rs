@@ -47,6 +47,13 @@ fn one_split_can_take_scattered_levels_and_an_unseen_level_gets_an_answer() {
 }
 
 #[test]
+fn lightgbm_says_when_a_table_is_too_small_to_split_its_categories() {
+    let notes = |rows, raw| fit("lightgbm", &json!({"trees": 1}), &mixed(rows, 2, raw, 1)).unwrap().0.notes;
+    assert!(notes(150, true)[0].contains("an `encode` stage"));
+    assert!(notes(150, false).is_empty() && notes(600, true).is_empty());
+}
+
+#[test]
 fn target_statistics_do_not_leak_a_rows_own_label() {
     let mut data = noise(1000, 1, 2);
     data.train.frame.features = vec![categorical("id", 1000, (0..1000).collect())];
@@ -80,7 +87,7 @@ fn packing_indicators_together_changes_no_tree() {
 #[test]
 fn early_stopping_keeps_the_trees_up_to_the_best_round() {
     for kind in BOOSTERS {
-        let data = FitData { validation: Some(mixed(200, 2, true, 2).train), ..mixed(200, 2, true, 1) };
+        let data = FitData { validation: Some(mixed(200, 2, true, 2).train), ..mixed(300, 2, true, 1) };
         let settings = |trees: usize| json!({"trees": trees, "learning_rate": 0.5, "max_depth": 3});
         let mut stopping = settings(199);
         stopping["patience"] = json!(5);
