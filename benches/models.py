@@ -130,7 +130,7 @@ def run_theirs(name: str, fold: Fold, seed: int, arguments: argparse.Namespace) 
 
 def compare(name: str, folds: list[Fold], folders: list[Path], arguments: argparse.Namespace) -> list[str]:
     ours, theirs, differences = [], [], []
-    for seed, (fold, folder) in enumerate(zip(folds, folders), arguments.seed):
+    for seed, (fold, folder) in enumerate(zip(folds, folders, strict=True), arguments.seed):
         probabilities, seconds = run_ours(name, fold, seed, folder, arguments)
         ours.append(scores(fold.test_labels, probabilities) | {"seconds": seconds * len(folds)})
         if not arguments.alone:
@@ -179,7 +179,7 @@ def main() -> None:
         folds = folds_of(table, arguments)
         with tempfile.TemporaryDirectory() as scratch:
             folders = [Path(scratch, str(place)) for place in range(len(folds))]
-            for fold, folder in zip(folds, folders):
+            for fold, folder in zip(folds, folders, strict=True):
                 folder.mkdir()
                 write(folder / "train", fold.train, fold.train_labels)
                 write(folder / "test", fold.test, fold.test_labels)

@@ -48,7 +48,7 @@ def main() -> None:
         name, target, *_ = TABLES[study]
         run = [arguments.binary, "run", ROOT / "pipelines" / f"{study}.yaml"]
         same = [f"scores.from=[{', '.join(MODELS)}]", "data.drop=[]", "balanced.tomek=both"]
-        commands = {
+        commands: dict[str, list[str | Path]] = {
             "Python script": [sys.executable, ROOT / "benches/peers/classical.py", find(name), target],
             "foldwise, same models": [*run, "scores", *(f"--set={setting}" for setting in same)],
             # Any `--set` leaves the committed lock file alone.
