@@ -50,6 +50,7 @@ macro_rules! with_ranks {
         match &$ranked.ranks {
             $crate::trees::exact::ranks::Ranks::Bytes($ranks) => $body,
             $crate::trees::exact::ranks::Ranks::Halves($ranks) => $body,
+            #[allow(clippy::useless_conversion, reason = "the body widens the narrower ranks")]
             $crate::trees::exact::ranks::Ranks::Words($ranks) => $body,
         }
     };

@@ -24,7 +24,7 @@ fn boosters_generalise_from_raw_columns() {
 
 #[test]
 fn a_gap_can_be_the_signal_or_join_either_side() {
-    let value = |row: u32| if row % 3 == 0 { f64::NAN } else { f64::from(row % 3) };
+    let value = |row: u32| if row.is_multiple_of(3) { f64::NAN } else { f64::from(row % 3) };
     for (kind, positive) in BOOSTERS.into_iter().flat_map(|kind| [0, 1, 2].map(|positive| (kind, positive))) {
         let labels = (0..300).map(|row| u32::from(row % 3 == positive)).collect();
         let data = training(frame([(0..300).map(value).collect()]), labels);

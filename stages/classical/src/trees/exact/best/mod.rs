@@ -137,14 +137,10 @@ impl<'a, C: Criterion> BestSplitter<'a, C> {
     fn search_flag(&mut self, input: usize, flag: Flag, least: usize) -> Offer {
         let (words, mask) = (&mut self.words[flag.word], 1 << flag.bit);
         if words.own.is_empty() {
-            let (all, mut in_any, mut in_all) = (&self.columns.flags.words[flag.word][..], 0, u32::MAX);
-            let of_rows = self.rows[self.node.clone()].iter().map(|&row| all[row as usize]);
-            words.own.extend(of_rows.map(|word| {
-                (in_any, in_all) = (in_any | word, in_all & word);
-                word
-            }));
+            let all = &self.columns.flags.words[flag.word][..];
+            words.own.extend(self.rows[self.node.clone()].iter().map(|&row| all[row as usize]));
+            words.varying = words.own.iter().fold(0, |varying, word| varying | (word ^ words.own[0]));
             words.own.extend([0; CHUNK]);
-            words.varying = in_any ^ in_all;
         }
         if words.varying & mask == 0 {
             return Offer::Constant;
