@@ -30,8 +30,8 @@ impl Architecture {
         let weights: usize = blueprint.matrices.iter().map(|matrix| matrix.size()).sum();
         ensure!(
             weights <= MAX_WEIGHTS,
-            "with {} inputs the network would have {weights} weights, and the limit is {MAX_WEIGHTS}: make it narrower, \
-             or drop columns that have many levels",
+            "with {} inputs the network would have {weights} weights, and the limit is {MAX_WEIGHTS}: make it \
+             narrower, or drop columns that have many levels",
             blueprint.inputs()
         );
         Ok(Model { blueprint, network })

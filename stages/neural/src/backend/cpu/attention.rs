@@ -142,7 +142,8 @@ kernel! {
     fn softmax_backward<S>(simd, gradient: &mut [f32], weights: &mut [f32], head: Head, mask: Mask<'_>) {
         let scale = splat(simd, head.scale);
         let weights = vectors_mut(simd, weights).chunks_exact_mut(head.keys).take(head.queries);
-        for (query, (gradient, weights)) in vectors_mut(simd, gradient).chunks_exact_mut(head.keys).zip(weights).enumerate() {
+        let gradients = vectors_mut(simd, gradient).chunks_exact_mut(head.keys);
+        for (query, (gradient, weights)) in gradients.zip(weights).enumerate() {
             let mask = mask.token(simd, head.group, head.head, query);
             let mut total = splat(simd, 0.0);
             for (key, (gradient, &weight)) in gradient.iter_mut().zip(&*weights).enumerate() {

@@ -194,34 +194,33 @@ impl<S: Simd> Lanes<S> {
         let exponent = simd.add_u32s(simd.transmute_u32s_f32s(rounded.0), simd.splat_u32s(127));
         result * Self(simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(exponent, simd.splat_u32s(23))), simd)
     }
-
-    /// The lanes of one half of `self` and of `other`, taken in turn. The compiler makes this a single shuffle.
-    #[inline(always)]
-    fn interleave(self, other: Self, half: usize) -> Self {
-        let (pair, mut result) = ([self.0, other.0], [self.0]);
-        let (from, to): (&[f32], &mut [f32]) = (bytemuck::cast_slice(&pair), bytemuck::cast_slice_mut(&mut result));
-        for lane in 0..S::F32_LANES {
-            to[lane] = from[lane % 2 * S::F32_LANES + half * S::F32_LANES / 2 + lane / 2];
-        }
-        Self(result[0], self.1)
-    }
 }
 
-/// The transpose of the square that the first `S::F32_LANES` vectors make. Entries beyond that many mean nothing.
+/// Transposes the square that the first `S::F32_LANES` vectors make, and gives it with the sum of its new vectors.
 #[inline(always)]
-pub fn transposed<S: Simd>(square: &[Lanes<S>]) -> [Lanes<S>; MAX_LANES] {
+pub fn transpose_square<S: Simd>(vectors: &mut [Lanes<S>]) -> (&[Lanes<S>], Lanes<S>) {
+    /// Swaps the off-diagonal quarters of every square whose side is twice `RUN`.
     #[inline(always)]
-    fn shuffled<S: Simd>(from: [Lanes<S>; MAX_LANES], round: u32) -> [Lanes<S>; MAX_LANES] {
-        let mut to = from;
-        if round < S::F32_LANES.ilog2() {
-            for pair in 0..S::F32_LANES / 2 {
-                to[2 * pair] = from[pair].interleave(from[pair + S::F32_LANES / 2], 0);
-                to[2 * pair + 1] = from[pair].interleave(from[pair + S::F32_LANES / 2], 1);
-            }
+    fn swap_quarters<S: Simd, const RUN: usize>(square: &mut [Lanes<S>]) {
+        const LANES: [u32; MAX_LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+        let simd = square[0].1;
+        let lanes = bytemuck::pod_read_unaligned(bytemuck::cast_slice(&LANES[..S::F32_LANES]));
+        let left = simd.equal_u32s(simd.and_u32s(lanes, simd.splat_u32s(RUN as u32)), simd.splat_u32s(0));
+        for pair in 0..if RUN < S::F32_LANES { S::F32_LANES / 2 } else { 0 } {
+            let upper = pair / RUN * 2 * RUN + pair % RUN;
+            let (a, b) = (square[upper].0, square[upper + RUN].0);
+            square[upper].0 = simd.select_f32s(left, a, simd.rotate_right_f32s(b, RUN));
+            square[upper + RUN].0 = simd.select_f32s(left, simd.rotate_left_f32s(a, RUN), b);
         }
-        to
     }
-    let mut start = [square[0]; MAX_LANES];
-    start[..S::F32_LANES].copy_from_slice(&square[..S::F32_LANES]);
-    shuffled(shuffled(shuffled(shuffled(start, 0), 1), 2), 3)
+    let square = &mut vectors[..S::F32_LANES];
+    swap_quarters::<S, 8>(square);
+    swap_quarters::<S, 4>(square);
+    swap_quarters::<S, 2>(square);
+    swap_quarters::<S, 1>(square);
+    let mut sum = square[0];
+    for &row in &square[1..] {
+        sum += row;
+    }
+    (square, sum)
 }

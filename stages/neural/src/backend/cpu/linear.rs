@@ -1,6 +1,6 @@
 //! A linear layer, with its ReLU and dropout.
 
-use super::lanes::{Buffer, kernel, splat, transposed, vectors, vectors_mut};
+use super::lanes::{Buffer, kernel, splat, transpose_square, vectors, vectors_mut};
 use super::mask::Mask;
 use super::multiply::{Factor, Product, multiply};
 use super::tape::{Shape, Tape};
@@ -87,13 +87,7 @@ kernel! {
         let mut sums = sums;
         for line in vectors_mut(simd, dy).chunks_exact_mut(shape.stride()) {
             for start in (0..shape.width).step_by(S::F32_LANES) {
-                let square = &mut line[start..][..S::F32_LANES];
-                let rows = transposed(square);
-                let mut sum = splat(simd, 0.0);
-                for (place, &row) in square.iter_mut().zip(&rows) {
-                    *place = row;
-                    sum += row;
-                }
+                let (_, sum) = transpose_square(&mut line[start..]);
                 if let Some(sums) = &mut sums {
                     sum.add_to(&mut sums[start..]);
                 }

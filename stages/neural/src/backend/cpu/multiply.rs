@@ -50,7 +50,8 @@ kernel! {
     pub fn multiply<S>(simd, product: &Product<'_>, out: &mut [f32], strides: [usize; 2]) {
         let Product { rows, columns, steps, leaps, left, right, shared, .. } = *product;
         assert!(rows > 0 && columns > 0 && steps > 0 && leaps > 0);
-        for (factor, lines, size) in [(left, rows, S::F32_LANES), (right, columns, if shared { 1 } else { S::F32_LANES })] {
+        let right_size = if shared { 1 } else { S::F32_LANES };
+        for (factor, lines, size) in [(left, rows, S::F32_LANES), (right, columns, right_size)] {
             let last = (lines - 1) * factor.line + (steps - 1) * factor.step + (leaps - 1) * factor.leap;
             assert!((last + 1) * size <= factor.values.len());
         }
@@ -58,7 +59,9 @@ kernel! {
 
         let out = Out { start: out.as_mut_ptr().cast(), strides };
         // SAFETY: the farthest entry of each factor and of `out` was checked above.
-        unsafe { if shared { all_rows::<S, true>(simd, product, out) } else { all_rows::<S, false>(simd, product, out) } }
+        unsafe {
+            if shared { all_rows::<S, true>(simd, product, out) } else { all_rows::<S, false>(simd, product, out) }
+        }
     }
 }
 

@@ -87,7 +87,15 @@ kernel! {
 kernel! {
     /// Leaves the residual's gradient in `dy`, the branch's in `saved.centred`, and the gain's and the bias's, lane by
     /// lane, in `sums`.
-    fn backward<S>(simd, dy: &mut [f32], saved: Saved<'_>, sums: &mut [f32], shape: Shape, gain: &[f32], mask: Mask<'_>) {
+    fn backward<S>(
+        simd,
+        dy: &mut [f32],
+        saved: Saved<'_>,
+        sums: &mut [f32],
+        shape: Shape,
+        gain: &[f32],
+        mask: Mask<'_>,
+    ) {
         let (stride, width) = (shape.stride(), shape.width);
         sums.fill(0.0);
         let (d_gain, d_bias) = vectors_mut(simd, sums).split_at_mut(width);

@@ -1,6 +1,6 @@
 //! From a row's inputs to a token for each column.
 
-use super::lanes::{kernel, splat, transposed, vectors, vectors_mut};
+use super::lanes::{kernel, splat, transpose_square, vectors, vectors_mut};
 use super::tape::{INPUTS, Shape, Tape};
 use crate::backend::{Rows, Weights};
 
@@ -28,10 +28,9 @@ pub fn tokens(tape: &mut Tape, offsets: Weights, slopes: Weights) -> Rows {
     let shape = Shape { groups: tape[INPUTS].shape.groups, tokens: declared.rows, width: declared.columns };
     let mut y = tape.buffer(shape);
     forward(tape.arch, &mut y, shape, Inputs::of(tape), &tape.store[offsets], &tape.store[slopes]);
-    tape.record(shape, y, move |tape, _, dy| {
+    tape.record(shape, y, move |tape, _, mut dy| {
         let mut gradients = [offsets, slopes].map(|weights| tape.store.take_gradient(weights));
-        let [d_offsets, d_slopes] = &mut gradients;
-        backward(tape.arch, &dy, shape, Inputs::of(tape), d_offsets, d_slopes);
+        backward(tape.arch, &mut dy, shape, Inputs::of(tape), &mut gradients);
         tape.store.return_gradients([offsets, slopes], gradients);
         tape.recycle(dy);
     })
@@ -61,18 +60,16 @@ kernel! {
 }
 
 kernel! {
-    fn backward<S>(simd, dy: &[f32], shape: Shape, inputs: Inputs<'_>, d_offsets: &mut [f32], d_slopes: &mut [f32]) {
+    fn backward<S>(simd, dy: &mut [f32], shape: Shape, inputs: Inputs<'_>, gradients: &mut [Vec<f32>; 2]) {
+        let [d_offsets, d_slopes] = gradients;
         let (width, lanes) = (shape.width, S::F32_LANES);
-        let mut lines = vectors(simd, dy).chunks_exact(shape.stride());
+        let mut lines = vectors_mut(simd, dy).chunks_exact_mut(shape.stride());
         for x in inputs.values.chunks_exact(inputs.shape.stride() * lanes) {
             let mut first = 0;
-            for ((count, d_offsets), dy) in inputs.token_widths().zip(d_offsets.chunks_exact_mut(width)).zip(&mut lines) {
+            let tokens = inputs.token_widths().zip(d_offsets.chunks_exact_mut(width));
+            for ((count, d_offsets), dy) in tokens.zip(&mut lines) {
                 for start in (0..width).step_by(lanes) {
-                    let rows = transposed(&dy[start..]);
-                    let mut sum = splat(simd, 0.0);
-                    for &row in &rows[..lanes] {
-                        sum += row;
-                    }
+                    let (rows, sum) = transpose_square(&mut dy[start..]);
                     sum.add_to(&mut d_offsets[start..]);
                     for input in first..first + count {
                         let mut sum = splat(simd, 0.0);
