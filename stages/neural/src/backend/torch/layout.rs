@@ -88,37 +88,34 @@ impl Layout {
         Tensor::f_from_slice(values)?.f_reshape(dims(shape))?.f_to_device(self.device)
     }
 
-    /// Folds by rows by choices, with a 1 at each row's choice. A product with it adds in a fixed order, which the
-    /// gradient of indexing on a GPU does not.
-    fn one_hot(&self, [rows, choices]: [usize; 2], chosen: impl Fn(&Blueprint) -> Vec<usize>) -> Torch<Tensor> {
-        let mut values = vec![0f32; self.folds() * rows * choices];
-        for (fold, blueprint) in self.blueprints().enumerate() {
-            for (row, choice) in chosen(blueprint).into_iter().enumerate() {
-                values[(fold * rows + row) * choices + choice] = 1.0;
-            }
-        }
-        self.upload(&values, &[self.folds(), rows, choices])
-    }
-
+    /// For each fold's rows of a matrix, which of all the folds' rows of its source it takes. Padding takes the fold's
+    /// first.
     fn selection(&self, place: usize) -> Torch<Option<Tensor>> {
-        let picked = |blueprint: &Blueprint| match &blueprint.matrices[place].source {
-            Source::Picked { rows, .. } => rows.clone(),
-            _ => blueprint.input_columns(),
-        };
-        let choices = match self.models[0].blueprint.matrices[place].source {
-            Source::Picked { from, .. } => self.shapes[from.0][0],
-            Source::Gated { .. } => self.columns,
-            Source::Learned { .. } | Source::Projected { .. } => return Ok(None),
-        };
-        self.one_hot([self.shapes[place][0], choices], picked).map(Some)
+        let (rows, mut chosen) = (self.shapes[place][0], Vec::new());
+        for (fold, blueprint) in self.blueprints().enumerate() {
+            let (mut own, choices) = match &blueprint.matrices[place].source {
+                Source::Picked { from, rows } => (rows.clone(), self.shapes[from.0][0]),
+                Source::Gated { .. } => (blueprint.input_columns(), self.columns),
+                Source::Learned { .. } | Source::Projected { .. } => return Ok(None),
+            };
+            own.resize(rows, 0);
+            chosen.extend(own.iter().map(|row| (fold * choices + row) as i64));
+        }
+        self.upload(&chosen, &[self.folds(), rows]).map(Some)
     }
 
     pub fn membership(&mut self) -> Torch<&Tensor> {
-        let membership = match self.membership.take() {
-            Some(known) => known,
-            None => self
-                .one_hot([self.inputs, self.columns + 1], |it| it.input_columns().iter().map(|it| it + 1).collect())?,
-        };
+        if let Some(known) = self.membership.take() {
+            return Ok(self.membership.insert(known));
+        }
+        let shape @ [_, inputs, tokens] = [self.folds(), self.inputs, self.columns + 1];
+        let mut values = vec![0f32; shape.iter().product()];
+        for (fold, blueprint) in self.blueprints().enumerate() {
+            for (input, column) in blueprint.input_columns().into_iter().enumerate() {
+                values[(fold * inputs + input) * tokens + column + 1] = 1.0;
+            }
+        }
+        let membership = self.upload(&values, &shape)?;
         Ok(self.membership.insert(membership))
     }
 
@@ -179,7 +176,11 @@ impl Layout {
         let mut learned = parameters.f_split_with_sizes(dims(&sizes), 1)?.into_iter();
         let mut matrices: Vec<Tensor> = Vec::with_capacity(self.shapes.len());
         for (place, matrix) in self.models[0].blueprint.matrices.iter().enumerate() {
-            let select = |from: &Tensor| self.selections[place].as_ref().expect("made with the layout").f_bmm(from);
+            // On a GPU an embedding's gradient adds in a fixed order, which a gather's does not.
+            let select = |from: &Tensor| {
+                let rows = self.selections[place].as_ref().expect("made with the layout");
+                Tensor::f_embedding(&from.f_flatten(0, 1)?, rows, -1, false, false)
+            };
             matrices.push(match &matrix.source {
                 Source::Learned { .. } => {
                     let [rows, columns] = self.shapes[place];
