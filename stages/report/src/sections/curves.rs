@@ -24,7 +24,10 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
     };
     let band = format!("The band is the 95% interval of {}.", name(leader));
 
-    let is_magnified = roc.distinct("class").len() <= 3 && board.score(leader, Metric::Auroc)[0] > 0.96;
+    // The inset would cover the curve of a weak model.
+    let auroc = |model: &String| board.score(model, Metric::Auroc)[0];
+    let is_magnified =
+        roc.distinct("class").len() <= 3 && auroc(leader) > 0.96 && board.featured.iter().all(|it| auroc(it) > 0.85);
     let figure = by_class(board, &roc, true, |class, title| {
         let mut panel = Panel::new(title, Axis::share("1 − specificity"), Axis::share("Sensitivity"));
         panel.dashes([(0.0, 0.0), (1.0, 1.0)], ink::MUTED);

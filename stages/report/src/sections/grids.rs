@@ -72,7 +72,8 @@ pub fn write_confusion(sources: &Sources, board: &Board, page: &mut Page) -> Res
 pub fn write_agreement(agreement: &Records, models: &[&str], page: &mut Page) -> Result<()> {
     let correlation = |value: f64| words::decimals(value, 2);
     let in_use = |column| {
-        let used = agreement.distinct(column);
+        let shown = agreement.iter().filter(|pair| models.contains(&pair.text("model")));
+        let used: Vec<&str> = shown.map(|pair| pair.text(column)).collect();
         foldwise_analysis::explain::Method::ALL.map(|it| it.name()).into_iter().filter(|it| used.contains(it)).collect()
     };
     let [across, down]: [Vec<&str>; 2] = ["method", "other"].map(in_use);
