@@ -85,7 +85,12 @@ impl Observer for Progress {
                 self.bars.remove(bar);
             });
             if stage.ran > 0 {
-                let (name, tasks) = (&plan.pipeline.nodes[node].name, counted(stage.ran, "task"));
+                let name = &plan.pipeline.nodes[node].name;
+                let tasks = if stage.ran < stage.finished.len() {
+                    format!("{} of {}", stage.ran, counted(stage.finished.len(), "task"))
+                } else {
+                    counted(stage.ran, "task")
+                };
                 let line = format!("{name}: ran {tasks} in {:.2} s ({})", stage.seconds, stage.reason);
                 self.line(line);
             }

@@ -71,13 +71,13 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     Ok(run.count(Status::Failed) == 0 && run.recorded.is_ok())
 }
 
-/// Variants of a stage tend to say the same, which is printed once.
+/// Variants and copies of a stage tend to say the same, which is printed once.
 fn print_notes(run: &Run, all: bool) {
     let mut said = HashSet::new();
     for &stage in &run.stages {
         let node = &run.results.plan.pipeline.nodes[stage];
         let mut notes = run.results.notes(stage);
-        notes.retain(|note| all || said.insert((&node.bare_name, note.clone())));
+        notes.retain(|note| all || said.insert((node.bare_name.rsplit('/').next(), note.clone())));
         let shown = if all { notes.len() } else { NOTES_PER_STAGE };
         notes.iter().take(shown).for_each(|note| say(format_args!("note: {}: {}", node.name, printable(note))));
         if notes.len() > shown {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use foldwise_analysis::metrics::fold_metrics;
 use foldwise_api::{
-    Artifact, Conform, Dataset, Device, Digest, ExplainedFold, Explainer, FittedFold, Fold, Source, Splitter, Stage,
-    Transform, UNSEEN, Values,
+    Artifact, Dataset, Device, Digest, ExplainedFold, Explainer, FittedFold, Fold, Source, Splitter, Stage,
 };
 use rayon::prelude::*;
 
@@ -85,40 +84,28 @@ impl Results<'_> {
     fn split(&self, task: TaskId, key: Digest, splitter: &dyn Splitter) -> Result<()> {
         let node = self.plan.task(task).node;
         let data = Dataset { rows: self.rows_under_split(node)?, ..Dataset::clone(self.dataset(node)?) };
-        let mut folds = splitter.split(&data, &self.context(task, Device::Cpu))?;
+        let folds = splitter.split(&data, &self.context(task, Device::Cpu))?;
         ensure!(folds.folds.len() == splitter.folds(), "the split made {} folds", folds.folds.len());
         let measure = |(number, fold): (usize, &Fold)| self.measure_fold(task, number as u32, fold);
         let measured = folds.folds.par_iter().enumerate().map(measure).collect::<Result<Vec<_>>>()?;
-        for (column, feature) in data.rows.frame.features.iter().enumerate() {
-            let unseen: usize = measured.iter().map(|(_, unseen)| unseen[column]).sum();
-            let note =
-                || format!("test rows with a level of `{}` that their training rows lack: {unseen}", feature.name);
-            folds.notes.extend((unseen > 0).then(note));
-        }
-        let facts = Facts { folds: measured.into_iter().map(|(facts, _)| facts).collect(), ..Facts::default() };
+        let facts = Facts { folds: measured, ..Facts::default() };
         let artifact = assignment::store(&folds, &data);
         self.memo.keep(Item::Folds(task), folds);
         self.store(task, key, &artifact, facts, Device::Cpu)
     }
 
-    /// Also counts, per column, the test rows whose level no training row has.
-    fn measure_fold(&self, task: TaskId, number: u32, fold: &Fold) -> Result<(FoldFacts, Vec<usize>)> {
+    fn measure_fold(&self, task: TaskId, number: u32, fold: &Fold) -> Result<FoldFacts> {
         let node = self.plan.task(task).node;
         let fit = self.memo.keep(Item::Rows(task, number), self.cut(node, fold)?);
         let (test, source_rows) = self.test_rows(node, fold)?;
-        let unseen = |feature: &foldwise_api::Feature| match &feature.values {
-            Values::Categorical { codes, .. } => codes.iter().filter(|&&code| code == UNSEEN).count(),
-            _ => 0,
-        };
-        let facts = FoldFacts {
+        Ok(FoldFacts {
             fit: content::of_fit_data(&fit),
             test: content::of_placed_rows(&fit.classes, &test, &source_rows),
             identity: content::of_tested_patients(&fit.classes, &test.labels, &source_rows),
             train_rows: fold.train.len(),
             validation_rows: fold.validation.len(),
             test_rows: fold.test.len(),
-        };
-        Ok((facts, Conform::to(&fit.train.frame).apply(&test.frame)?.features.iter().map(unseen).collect()))
+        })
     }
 
     fn fit(&self, id: NodeId, place: Place, context: &foldwise_api::Task) -> Result<Artifact> {

@@ -34,7 +34,7 @@ fn changing_a_test_row_leaves_its_folds_fits_identical() {
     assert_eq!(fits_of(&fold.to_string()).len(), 9);
     assert!(fits_of(&fold.to_string()).iter().all(|task| digests[*task] == changed[*task]));
     assert!(fits_of(&((fold + 1) % 3).to_string()).iter().any(|task| digests[*task] != changed[*task]));
-    after.foldwise("run study.yaml").says("a level of `site` that their training rows lack: 1");
+    after.foldwise("run study.yaml").says("a level that their training rows lack in `site`");
 }
 
 #[test]

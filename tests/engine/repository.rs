@@ -12,8 +12,6 @@ fn the_shipped_pipelines_are_valid_and_match_their_locks() {
     let study = Study::empty();
     let mut pipelines = files(&repository().join("pipelines"));
     pipelines.retain(|file| file.extension().is_some_and(|it| it == "yaml"));
-    // These are checked where they are included.
-    pipelines.retain(|file| !file.parent().unwrap().ends_with("parts"));
     assert!(!Output::of(study.binary("validate").args(&pipelines)).exits(0).stderr.contains("warning"));
     pipelines.retain(|file| file.with_extension("lock").exists());
     assert!(!pipelines.is_empty());
