@@ -84,8 +84,8 @@ def compare(first: dict[str, Any], second: dict[str, Any]) -> float:
     stats.t.sf(abs(corrected), FOLDS - 1)
     stats.wilcoxon(first["scores"], second["scores"])
     stats.studentized_range.sf(abs(plain), 3, np.inf)
-    for own, other in zip(first["placements"], second["placements"]):
-        stats.norm.sf(sum((a - b).var(ddof=1) / len(a) for a, b in zip(own, other)))
+    for own, other in zip(first["placements"], second["placements"], strict=False):
+        stats.norm.sf(sum((a - b).var(ddof=1) / len(a) for a, b in zip(own, other, strict=False)))
     wins, losses = (np.count_nonzero(a["right"] & ~b["right"]) for a, b in [(first, second), (second, first)])
     mcnemar([[0, wins], [losses, 0]])
     return float(corrected[0])
