@@ -1,6 +1,6 @@
 """Times the engine itself through the command line: reruns, cold runs of trivial tasks, and `validate`.
 
-    python benches/engine.py [--binary target/release/foldwise] [--peers dvc,snakemake]
+    python benches/engine.py [--binary target/release/foldwise] [--peers dvc,snakemake] [--scaling]
 
 The models are naive Bayes on 100 rows, so the cold time per task is an upper bound on the engine's own cost. The peers
 must be on PATH; each of their tasks is a `cp`, in a graph of the same size.
@@ -35,6 +35,11 @@ def seconds(command: list[str], folder: Path, times: int = 1, before: Callable[[
     return statistics.median(measured)
 
 
+def forget(folder: Path) -> None:
+    shutil.rmtree(folder / ".foldwise", ignore_errors=True)
+    (folder / "study.lock").unlink(missing_ok=True)
+
+
 def write_study(folder: Path, tasks: int) -> None:
     rows = random.Random(0)
     table = "".join(f"{rows.gauss(row % 2, 1):.4f},{rows.gauss(0, 1):.4f},{'ab'[row % 2]}\n" for row in range(100))
@@ -53,14 +58,9 @@ def time_foldwise(binary: str, tasks: int, folder: Path) -> None:
     write_study(folder, tasks)
     run = [binary, "run", "study.yaml", "--jobs", "2"]
 
-    def forget() -> None:
-        shutil.rmtree(folder / ".foldwise", ignore_errors=True)
-        (folder / "study.lock").unlink(missing_ok=True)
-
-    forget()
     first = subprocess.run([*run, "--json"], cwd=folder, env=ENVIRONMENT, check=True, capture_output=True)
     ran = sum(task["status"] == "ran" for task in json.loads(first.stdout)["tasks"])
-    report("foldwise", ran, seconds(run, folder, 3, forget), seconds(run, folder, 11))
+    report("foldwise", ran, seconds(run, folder, 3, lambda: forget(folder)), seconds(run, folder, 11))
     for command in (["status"], ["status", "--check"], ["validate"]):
         print(f"  {' '.join(command)}: {1e3 * seconds([binary, *command, 'study.yaml'], folder, 11):.1f} ms")
 
@@ -78,6 +78,16 @@ def time_peer(peer: str, tasks: int, folder: Path) -> None:
     report(peer, len(edges), seconds(PEERS[peer], folder), seconds(PEERS[peer], folder, 3))
 
 
+def time_scaling(binary: str, folder: Path) -> None:
+    """Ten folds of DFSel-FT on thyroid0387, cut to a few epochs, on one core and on two."""
+    pipeline = Path(shutil.copy("pipelines/dfsel-ft.yaml", folder))
+    if Path("pipelines/data").exists():
+        shutil.copytree("pipelines/data", folder / "data")
+    run = [binary, "run", pipeline.name, "dfsel-ft", "--set", "gates.epochs=5", "--set", "pruned.epochs=5"]
+    one, two = (seconds([*run, "--jobs", jobs], folder, before=lambda: forget(folder)) for jobs in "12")
+    print(f"ten folds of DFSel-FT: {one:.1f} s on one core, {two:.1f} s on two ({two / one:.3f} of the time)")
+
+
 def report(tool: str, tasks: int, cold: float, rerun: float) -> None:
     print(f"{tool}, {tasks} tasks: cold {cold:.3f} s ({1e3 * cold / tasks:.3f} ms a task), rerun {1e3 * rerun:.1f} ms")
 
@@ -86,6 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=Path("target/release/foldwise"))
     parser.add_argument("--peers", default="")
+    parser.add_argument("--scaling", action="store_true", help="also time one core against two; needs thyroid0387")
     arguments = parser.parse_args()
     binary = str(arguments.binary.resolve())
     for tasks in (200, 10_000):
@@ -94,6 +105,11 @@ def main() -> None:
     pipelines = sorted(path.name for path in Path("pipelines").glob("*.yaml"))
     shipped = seconds([binary, "validate", *pipelines], Path("pipelines"), 11)
     print(f"validate, the {len(pipelines)} shipped pipelines at once: {1e3 * shipped:.1f} ms")
+    with tempfile.TemporaryDirectory() as folder:
+        quickstart = [binary, "run", shutil.copy("pipelines/quickstart.yaml", folder)]
+        print(f"quickstart, cold: {seconds(quickstart, Path(folder)):.2f} s")
+        if arguments.scaling:
+            time_scaling(binary, Path(folder))
     for peer in filter(None, arguments.peers.split(",")):
         with tempfile.TemporaryDirectory() as folder:
             time_peer(peer, 200, Path(folder))

@@ -72,3 +72,4 @@ stages:
   scores: { kind: evaluate, from: [dfsel-ft, dfsel-ft-quantile, logistic] }
   why: { kind: explain, from: dfsel-ft, methods: [gates, shap, lime] }
   tests: { kind: significance-test, from: scores, reference: dfsel-ft }
+  report: { kind: report, from: [scores, why, tests] }
