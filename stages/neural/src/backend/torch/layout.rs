@@ -34,9 +34,10 @@ pub fn dims(sizes: &[usize]) -> Vec<i64> {
 
 /// `x · weights + bias`, for folds by rows by inputs.
 pub fn affine(x: &Tensor, layer: Linear, matrices: &[Tensor]) -> Torch<Tensor> {
+    let mut y = x.f_bmm(&matrices[layer.weights.0])?;
     match layer.bias {
-        Some(bias) => matrices[bias.0].f_baddbmm(x, &matrices[layer.weights.0], 1, 1),
-        None => x.f_bmm(&matrices[layer.weights.0]),
+        Some(bias) => y.f_add_(&matrices[bias.0]),
+        None => Ok(y),
     }
 }
 

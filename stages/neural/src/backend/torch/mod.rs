@@ -2,12 +2,14 @@
 //!
 //! Every tensor has a leading dimension of folds that networks do not see, so one launch serves them all. Folds are
 //! padded to the largest one's rows and columns. Every tensor is made by [`Layout::upload`] or from one that was, so
-//! none can be left on the host. Only tch's fallible calls are used, since running out of memory must not panic.
+//! none can be left on the host but a [`number`]. Only tch's fallible calls are used, so that running out of memory is
+//! an error.
 
 mod layout;
 mod pass;
 mod train;
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
@@ -33,7 +35,12 @@ fn torch_device(device: Device) -> Result<tch::Device> {
 /// Runs libtorch calls on this thread alone, and turns their error into one for users.
 fn run<T>(calls: impl FnOnce() -> Torch<T>) -> Result<T> {
     tch::set_num_threads(1);
-    calls().map_err(|error| {
+    // A fallible call that takes a `Scalar` still panics when it fails: dropping the scalar unwraps the pending error.
+    let result = catch_unwind(AssertUnwindSafe(calls)).unwrap_or_else(|panic| match panic.downcast_ref::<String>() {
+        Some(text) if text.contains("Torch(") => Err(TchError::Torch(text.replace("\\n", "\n"))),
+        _ => resume_unwind(panic),
+    });
+    result.map_err(|error| {
         let text = error.to_string();
         if ["out of memory", "can't allocate memory", "ALLOC_FAILED"].iter().any(|sign| text.contains(sign)) {
             return anyhow!(OutOfMemory);
@@ -41,6 +48,12 @@ fn run<T>(calls: impl FnOnce() -> Torch<T>) -> Result<T> {
         // The other lines are a C++ backtrace.
         anyhow!("{}", text.lines().next().unwrap_or_default())
     })
+}
+
+/// A number that elementwise operations take on any device. Those with large results use it in place of a `Scalar`,
+/// whose panic (see [`run`]) would be printed.
+fn number<T: tch::kind::Element>(value: T) -> Torch<Tensor> {
+    Tensor::f_from_slice(&[value])?.f_squeeze()
 }
 
 /// Waits for the device.

@@ -2,8 +2,8 @@
 
 use tch::{Kind, TchError, Tensor};
 
-use super::Torch;
 use super::layout::{Layout, affine};
+use super::{Torch, number};
 use crate::backend::{Activation, Attention, Backend, Dropout, Linear, NORM_EPSILON, Norm, Rows, Weights};
 
 /// Folds by rows by classes, from folds by rows by inputs. With `row_keys`, folds by rows by 1, dropout is on.
@@ -71,8 +71,8 @@ impl Pass<'_> {
         };
         // The product of 32-bit integers wraps.
         let draws = row_keys.f_mul(self.layout.dropout_keys(dropout, within_row.map(|size| size as usize))?)?;
-        let kept = draws.f_ge(i64::from(dropout.threshold()))?.f_view(&*shape)?;
-        x.f_mul(&kept)?.f_mul_scalar(f64::from(dropout.scale()))
+        let kept = draws.f_ge_tensor(&number(dropout.threshold())?)?.f_view(&*shape)?;
+        x.f_mul(&kept)?.f_mul(&number(dropout.scale())?)
     }
 }
 
@@ -91,8 +91,7 @@ impl Backend for Pass<'_> {
             let (offsets, slopes) = (&pass.matrices[offsets.0], &pass.matrices[slopes.0]);
             // Each input's slope in its own token and zeros in the others, so that one product makes all the tokens.
             let spread = pass.layout.membership()?.f_unsqueeze(3)?.f_mul(&slopes.f_unsqueeze(2)?)?.f_flatten(2, 3)?;
-            let tokens = offsets.f_flatten(1, 2)?.f_unsqueeze(1)?.f_baddbmm(pass.inputs, &spread, 1, 1)?;
-            tokens.f_unflatten(2, &offsets.size()[1..])
+            pass.inputs.f_bmm(&spread)?.f_unflatten(2, &offsets.size()[1..])?.f_add(&offsets.f_unsqueeze(1)?)
         })
     }
 
@@ -109,7 +108,7 @@ impl Backend for Pass<'_> {
     fn attention(&mut self, queries: Rows, keys: Rows, values: Rows, attention: Attention) -> Rows {
         let Attention { heads, scale, dropout } = attention;
         self.record(Tokens::Like(queries), |pass| {
-            let scaled = by_head(&pass[queries].f_mul_scalar(f64::from(scale))?, heads)?;
+            let scaled = by_head(&pass[queries].f_mul(&number(scale)?)?, heads)?;
             let mut scores = scaled.f_matmul(&by_head(&pass[keys], heads)?.f_transpose(3, 4)?)?;
             if let (true, Some(hidden)) = (pass.values[keys.0].by_column, &pass.layout.hidden_tokens) {
                 scores = scores.f_add(hidden)?;
