@@ -1,5 +1,6 @@
 //! A pipeline as a graph of tasks: one per stage, repeat and fold.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use foldwise_api::Stage;
@@ -55,6 +56,9 @@ impl Work {
         }
     }
 }
+
+/// The highest goes first: the longest chain, and then the earliest fold, whose rows are still in memory.
+pub type Priority = (u64, Reverse<(Option<u32>, Option<u32>)>);
 
 pub struct Plan<'a> {
     pub pipeline: &'a Pipeline,
@@ -173,21 +177,25 @@ impl<'a> Plan<'a> {
         matches!(&self.pipeline.nodes[learner].stage, Stage::Model(learner) if learner.uses_accelerator())
     }
 
-    /// For each task, a guess at the work on the longest chain that it starts. The highest should go first.
-    pub fn priorities(&self) -> Vec<u64> {
+    /// A chain's length is a guess at its work. Preprocessing counts for nothing, so that a fold goes through all of it
+    /// before the next one starts.
+    pub(crate) fn priorities(&self) -> Vec<Priority> {
         let cost = |id: TaskId| match self.task(id) {
             _ if self.uses_accelerator(id) => 1000,
             Task { work: Work::Explain { .. }, .. } => 100,
             Task { node, work: Work::Fit(_) } if matches!(self.pipeline.nodes[node].stage, Stage::Model(_)) => 100,
-            _ => 1,
+            _ => 0,
         };
         let mut chains = vec![0; self.len()];
         for id in (0..self.len()).rev() {
             chains[id] = cost(id) + self.dependents(id).map(|dependent| chains[dependent]).max().unwrap_or(0);
         }
-        // A prediction is quick while its model is still in memory.
-        let is_prediction = |id| matches!(self.task(id).work, Work::Predict(_));
-        chains.iter().enumerate().map(|(id, &chain)| if is_prediction(id) { u64::MAX } else { chain }).collect()
+        let priority = |(id, chain): (TaskId, u64)| match self.task(id).work {
+            // It is quick while its model is still in memory.
+            work @ Work::Predict(_) => (u64::MAX, Reverse(work.repeat_and_fold())),
+            work => (chain, Reverse(work.repeat_and_fold())),
+        };
+        chains.into_iter().enumerate().map(priority).collect()
     }
 
     /// The task as messages name it: "`forest`, fold 3".

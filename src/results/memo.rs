@@ -34,6 +34,7 @@ struct Kept {
     by_last_use: BTreeMap<u64, Item>,
     clock: u64,
     bytes: usize,
+    largest: usize,
 }
 
 impl Memo {
@@ -50,10 +51,10 @@ impl Memo {
         let value = Arc::new(value);
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.remove(item);
-        // The newest value stays even if it alone is over the budget: it is in use.
-        while let Some((_, &oldest)) =
-            kept.by_last_use.first_key_value().filter(|_| kept.bytes + value.bytes() > BUDGET)
-        {
+        // However large the table, each thread's latest rows stay for the next step of its fold.
+        kept.largest = kept.largest.max(value.bytes());
+        let budget = BUDGET.max(kept.largest * (rayon::current_num_threads() + 1)) - value.bytes();
+        while let Some((_, &oldest)) = kept.by_last_use.first_key_value().filter(|_| kept.bytes > budget) {
             kept.remove(oldest);
         }
         kept.insert(item, value.clone(), value.bytes());

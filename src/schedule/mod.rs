@@ -18,7 +18,7 @@ use foldwise_cache::FileLock;
 use serde::Serialize;
 use worker::{Claimed, Failure, Report, Worker, contain};
 
-use crate::plan::{Plan, TaskId};
+use crate::plan::{Plan, Priority, TaskId};
 use crate::results::{Miss, Results};
 use crate::spec::NodeId;
 
@@ -118,10 +118,10 @@ struct Coordinator<'a> {
     request: &'a Request<'a>,
     observer: &'a mut dyn Observer,
     states: Vec<State>,
-    priorities: Vec<u64>,
+    priorities: Vec<Priority>,
     /// Their inputs are finished, and the cache has yet to be asked.
     ready: Vec<TaskId>,
-    for_pool: BinaryHeap<(u64, Reverse<TaskId>)>,
+    for_pool: BinaryHeap<(Priority, Reverse<TaskId>)>,
     for_accelerator: BTreeMap<NodeId, Vec<TaskId>>,
     /// Claimed by another process, or by a task of this one with the same key.
     set_aside: Vec<TaskId>,
@@ -198,7 +198,7 @@ impl<'a> Coordinator<'a> {
         let plan = &self.results.plan;
         let is_late = |task: TaskId| matches!(self.states[task], State::Waiting(_)) && self.needs_accelerator(task);
         let whole = self.for_accelerator.iter().filter(|(stage, _)| !plan.tasks_of(**stage).any(is_late));
-        let (&stage, _) = whole.max_by_key(|(stage, tasks)| (self.priorities[tasks[0]], Reverse(**stage)))?;
+        let (&stage, _) = whole.max_by_key(|(stage, tasks)| (self.priorities[tasks[0]].0, Reverse(**stage)))?;
         let mut free = self.request.accelerators.iter().enumerate().filter(|(place, _)| !self.leased[*place]);
         let (place, lease) =
             free.find_map(|(place, accelerator)| Some((place, accelerator.try_lease().transpose()?)))?;
