@@ -45,8 +45,8 @@ pub struct Scores {
     pub after: Option<f64>,
     /// The mean of the folds' differences if they can be paired, and otherwise the difference of the means.
     pub change: Option<f64>,
-    /// Whether both sides tested the same patients in each fold.
-    pub same_folds: bool,
+    /// Whether both sides tested the same patients in each fold and, where it matters, had the same positive class.
+    pub comparable: bool,
     /// The 95% interval and two-sided p of the corrected paired t-test.
     pub low: Option<f64>,
     pub high: Option<f64>,
@@ -117,7 +117,7 @@ impl Scores {
             } else {
                 after.zip(before).map(|(after, before)| after - before)
             },
-            same_folds: pairs.is_some(),
+            comparable: pairs.is_some(),
             low: test.map(|test| test.low),
             high: test.map(|test| test.high),
             p: test.map(|test| test.p),
@@ -127,8 +127,12 @@ impl Scores {
 
 type Pair = (Option<f64>, Option<f64>);
 
-/// Nothing unless both sides have the same folds, in whatever order.
+/// Nothing unless both sides have the same folds, in whatever order, and mean the same by the metric.
 fn pair_folds(metric: Metric, old: &Measured, new: &Measured) -> Option<Vec<Pair>> {
+    use Metric::{Auprc, F1, Npv, Precision, Sensitivity, Specificity};
+    if old.positive != new.positive && matches!(metric, Precision | Sensitivity | F1 | Specificity | Npv | Auprc) {
+        return None;
+    }
     let sorted = |side: &Measured| {
         let mut folds: Vec<_> = side.folds.iter().cloned().zip(side.metrics.get(&metric)?.iter().copied()).collect();
         folds.sort_by(|a, b| a.0.cmp(&b.0));
@@ -175,7 +179,7 @@ impl Gate<'_> {
     fn judge(&self, model: &str, old: &Measured, new: &Measured) -> Option<String> {
         let metric = self.metric;
         let Some(pairs) = pair_folds(metric, old, new) else {
-            return Some(format!("`{model}` cannot be compared: its test folds differ"));
+            return Some(format!("`{model}` cannot be compared: its test folds differ, or its positive class"));
         };
         let change = Scores::of(model, metric, Some(old), Some(new)).change;
         let Some(change) = change.filter(|_| !pairs.iter().any(|(old, new)| old.is_some() && new.is_none())) else {

@@ -24,7 +24,7 @@ pub fn commit(folder: &Path, revision: &str) -> Option<String> {
     found.ok().map(|commit| commit.trim().to_owned())
 }
 
-/// A file of `folder` as it was at a commit, if it was there.
+/// A file, named from `folder`, as it was at a commit, if it was there.
 pub fn file_at(folder: &Path, commit: &str, name: &str) -> Result<Option<String>> {
     let listed = git(folder, &["--literal-pathspecs", "ls-tree", "-z", commit, "--", name])?;
     blobs(&listed).next().map(|(blob, _)| git(folder, &["cat-file", "blob", blob])).transpose()

@@ -14,8 +14,7 @@ use crate::lock::Block;
 use crate::spec::NodeId;
 use crate::{Project, Results};
 
-/// Lists what foldwise wrote, so that it removes its own outdated files and nobody else's.
-const MANIFEST: &str = ".files";
+const REPORT: &str = "report.html";
 /// The folder for a run with `--set` and no `--name`.
 const UNNAMED_RUN: &str = "latest";
 
@@ -27,7 +26,7 @@ struct Score {
     folds: usize,
 }
 
-/// Returns the folder. A run with `--set` has one of its own.
+/// Returns the report if there is one, and otherwise the folder. A run with `--set` has one of its own.
 pub fn write(results: &Results, project: &Project, run_name: Option<&str>) -> Result<PathBuf> {
     let pipeline = results.plan.pipeline;
     let mut folder = project.results.join(&pipeline.name);
@@ -45,7 +44,9 @@ pub fn write(results: &Results, project: &Project, run_name: Option<&str>) -> Re
     let mut files = BTreeMap::from([("metrics.json".to_owned(), scores(results)?)]);
     files.extend(stage_files(results)?);
 
-    let manifest = fs::read_to_string(folder.join(MANIFEST)).unwrap_or_default();
+    // Lists what this pipeline wrote, so that it removes its own outdated files and nobody else's.
+    let manifest_path = folder.join(format!(".{}.files", pipeline.path.file_name().unwrap_or_default().display()));
+    let manifest = fs::read_to_string(&manifest_path).unwrap_or_default();
     let mut listed: BTreeSet<&str> = manifest.lines().filter(|path| is_inside(path)).collect();
     if is_complete {
         listed
@@ -53,9 +54,9 @@ pub fn write(results: &Results, project: &Project, run_name: Option<&str>) -> Re
             .for_each(|path| _ = fs::remove_file(folder.join(path)));
     }
     listed.extend(files.keys().map(String::as_str));
-    write_if_changed(&folder.join(MANIFEST), &listed.into_iter().flat_map(|path| [path, "\n"]).collect::<String>())?;
+    write_if_changed(&manifest_path, &listed.into_iter().flat_map(|path| [path, "\n"]).collect::<String>())?;
     files.iter().try_for_each(|(path, content)| write_if_changed(&folder.join(path), content))?;
-    Ok(folder)
+    Ok(if files.contains_key(REPORT) { folder.join(REPORT) } else { folder })
 }
 
 fn scores(results: &Results) -> Result<String> {

@@ -38,7 +38,7 @@ pub struct Run<'a> {
     pub stages: Vec<NodeId>,
     /// In the order of the plan.
     pub outcomes: Vec<(TaskId, Outcome)>,
-    /// The run's folder under `results/`, or why it or the lock file could not be written.
+    /// The run's report or else its folder under `results/`, or why the run could not be recorded.
     pub recorded: Result<PathBuf>,
     /// Keeps clean-up away for as long as the results can be read.
     _sharing: FileLock,
@@ -108,11 +108,19 @@ fn record(
     forced: &[NodeId],
 ) -> Result<PathBuf> {
     let pipeline = results.plan.pipeline;
-    let ledger = Ledger::of(results, project, options.name.clone());
+    let mut ledger = Ledger::of(results, project, options.name.clone());
     let _turn = project.cache.take_turn()?;
+    let would_lose = |name: &mut String| {
+        Ledger::named(project, name)
+            .is_some_and(|old| old.stages.keys().any(|stage| !ledger.stages.contains_key(stage)))
+    };
+    let taken = ledger.name.take_if(|name| !ledger.is_complete && would_lose(name));
     ledger.store(project, !pipeline.overridden)?;
     if let Some(lock) = lock {
         lock::update(lock, &ledger, pipeline, project, forced)?;
+    }
+    if let Some(name) = taken {
+        bail!("`{name}` still names the earlier run, since this one is incomplete: finish it, or choose another name");
     }
     publish::write(results, project, options.name.as_deref())
 }

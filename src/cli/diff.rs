@@ -1,7 +1,8 @@
 //! `foldwise diff`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use clap::{Args, ValueEnum};
@@ -13,11 +14,12 @@ use super::{Context, ignore_closed_pipe, project, say};
 use crate::diff::{Diff, Gate, Scores, Stage};
 use crate::ledger::Ledger;
 use crate::lock::{self, Change, Lock};
-use crate::{Pipeline, Project, Usage, git};
+use crate::spec::{names, suggest};
+use crate::{Pipeline, Project, Results, Usage, git};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The pipeline's YAML file. Only its lock file is needed
+    /// The pipeline's YAML file. The results come from its lock file
     pipeline: PathBuf,
     /// A git revision, or a run's name (`run:NAME` if a revision has that name too)
     #[arg(default_value = "HEAD")]
@@ -62,9 +64,16 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     if [&before, &after].iter().all(|lock| lock.blocks.is_empty() && lock.broken.is_empty()) {
         bail!("neither side has results in {}: run the pipeline, and commit that file", project.lock.display());
     }
-    // Without this, a change that was never run would look like no change.
-    let pipeline = Pipeline::read(&arguments.pipeline, &[], context.kinds).ok().filter(|_| arguments.after.is_none());
-    let stale = pipeline.map(|pipeline| lock::stale(&after, &pipeline, &HashMap::new())).unwrap_or_default();
+    let stale = match stale_results(arguments, &project, &after, context) {
+        Err(_) if arguments.fail_on_regression.is_none() => Vec::new(),
+        stale => stale?,
+    };
+    let is_known = |given: &&String| before.blocks.keys().chain(after.blocks.keys()).any(|name| names(given, name));
+    if let Some(given) = arguments.model.iter().find(|given| !is_known(given) && arguments.fail_on_regression.is_none())
+    {
+        let help = suggest(given, after.blocks.keys().map(String::as_str));
+        bail!(Usage(format!("neither side has a model `{given}`: {help}")));
+    }
     stale.iter().for_each(|(stage, why)| say(format_args!("warning: the lock file is stale for {stage}: {why}")));
     for name in before.broken.union(&after.broken) {
         say(format_args!("warning: `{name}` is left out of one side, where its lines in the lock conflict"));
@@ -91,6 +100,26 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
     failures.iter().for_each(|failure| say(format_args!("error: {failure}")));
     Ok(failures.is_empty())
+}
+
+/// Without this, a change that was never run would look like no change.
+fn stale_results(
+    arguments: &Arguments,
+    project: &Project,
+    after: &Lock,
+    context: &Context,
+) -> Result<Vec<(String, String)>> {
+    let Some(revision) = &arguments.after else {
+        let pipeline = Pipeline::read(&arguments.pipeline, &[], context.kinds)?;
+        return Ok(lock::stale(after, &pipeline, &Results::new(&pipeline, &project.cache).data_at_hand()?));
+    };
+    let Some(commit) = git::commit(&project.folder, revision) else { return Ok(Vec::new()) };
+    let open = |path: &Path| {
+        let name = path.strip_prefix(&project.folder).unwrap_or(path).to_string_lossy();
+        git::file_at(&project.folder, &commit, &name).map_err(io::Error::other)?.ok_or(io::ErrorKind::NotFound.into())
+    };
+    let path = project.folder.join(arguments.pipeline.file_name().unwrap_or_default());
+    Ok(lock::stale(after, &Pipeline::read_through(&open, &path, &[], context.kinds)?, &HashMap::new()))
 }
 
 fn lock_at(project: &Project, revision: &str) -> Result<Lock> {
@@ -164,7 +193,7 @@ fn score_cells(scores: &Scores) -> [String; 7] {
     let plain = |value: Option<f64>| value.map(|value| format!("{value:.4}")).unwrap_or_default();
     let interval = match scores.low.zip(scores.high) {
         Some((low, high)) => format!("{low:+.4} to {high:+.4}"),
-        None if scores.change.is_some() && !scores.same_folds => "the folds differ".into(),
+        None if scores.change.is_some() && !scores.comparable => "not comparable".into(),
         None => String::new(),
     };
     let change = scores.change.map(|change| format!("{change:+.4}")).unwrap_or_default();

@@ -175,9 +175,10 @@ fn print_diagnostics(diagnostics: &Diagnostics) {
 }
 
 /// The command that runs a pipeline, safe to paste into a shell.
-fn run_command(pipeline: &Pipeline) -> String {
+fn run_command(pipeline: &Pipeline, overrides: &[String]) -> String {
     let path = pipeline.path.to_string_lossy();
-    format!("`foldwise run {}`", shlex::try_quote(&path).unwrap_or_default())
+    let words = [&*path].into_iter().chain(overrides.iter().flat_map(|setting| ["--set", setting]));
+    format!("`foldwise run {}`", shlex::try_join(words).unwrap_or_default())
 }
 
 /// "1 task", "2 tasks".

@@ -59,11 +59,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     let (tasks, seconds) = (counted(run.outcomes.len(), "task"), start.elapsed().as_secs_f64());
     say(format_args!("{tasks} in {seconds:.2} s: {}", counts.join(", ")));
     match &run.recorded {
-        Ok(folder) => {
-            let is_current = (0..pipeline.nodes.len()).all(|stage| run.results.is_complete(stage));
-            let report = Some(folder.join("report.html")).filter(|report| is_current && report.exists());
-            say(format_args!("results: {}", report.as_ref().unwrap_or(folder).display()));
-        }
+        Ok(path) => say(format_args!("results: {}", path.display())),
         Err(error) => say(format_args!("error: {error:#}")),
     }
     let text = if arguments.json { json(&run)? } else { scores::table(&run) };

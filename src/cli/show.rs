@@ -100,7 +100,7 @@ fn of_pipeline(arguments: &Arguments, context: &Context) -> Result<(Project, Var
         }
     }
     if let Some(&stage) = stages.iter().find(|&&stage| !results.is_complete(stage)) {
-        let (name, command) = (&pipeline.nodes[stage].name, run_command(&pipeline));
+        let (name, command) = (&pipeline.nodes[stage].name, run_command(&pipeline, &arguments.source.set));
         bail!("`{name}` has no results for the pipeline as it stands: run {command} first");
     }
     let variants = stages.iter().map(|&stage| (pipeline.nodes[stage].name.clone(), results.parts(stage))).collect();

@@ -1,13 +1,10 @@
 //! `foldwise status`.
 
-use std::collections::HashMap;
-
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
-use foldwise_api::Stage;
 
 use super::grid::Grid;
-use super::{Context, PipelineArguments, counted, ignore_closed_pipe, run_command, say};
+use super::{Context, PipelineArguments, counted, ignore_closed_pipe, run_command};
 use crate::lock::{self, Lock};
 use crate::reasons::Reasons;
 use crate::results::Forecast;
@@ -69,21 +66,15 @@ fn forecast(results: &Results, project: &Project) -> Result<String> {
 fn check(results: &Results, project: &Project) -> Result<(String, bool)> {
     let (pipeline, path) = (results.plan.pipeline, project.lock.display());
     let lock = Lock::read(&project.lock)?;
-    let advice = format!("Run {} and commit the lock.", run_command(pipeline));
+    let advice = format!("Run {} and commit the lock.", run_command(pipeline, &[]));
     if lock.text.is_none() {
         return Ok((format!("There is no {path}. {advice}\n"), false));
     }
-    let (mut data, mut unverified) = (HashMap::new(), String::new());
-    for (stage, node) in pipeline.nodes.iter().enumerate() {
-        let Stage::Source(source) = &node.stage else { continue };
-        if let Err(error) = source.locate(&node.folder, false) {
-            say(format_args!("note: {}: {error:#}", node.name));
-            unverified += &format!("The data of `{}` is unverified: it is not here.\n", node.name);
-            continue;
-        }
-        results.survey(&[stage]);
-        data.insert(stage, results.inspect_data(stage, source.as_ref()).with_context(|| format!("`{}`", node.name))?);
-    }
+    let data = results.data_at_hand()?;
+    let absent =
+        pipeline.nodes.iter().enumerate().filter(|(stage, node)| node.parents.is_empty() && !data.contains_key(stage));
+    let unverified: String =
+        absent.map(|(_, node)| format!("The data of `{}` is unverified: it is not here.\n", node.name)).collect();
     let stale = lock::stale(&lock, pipeline, &data);
     let lines: String = stale.iter().map(|(stage, why)| format!("  {stage}: {why}\n")).collect();
     Ok(match stale.is_empty() {

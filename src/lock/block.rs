@@ -54,6 +54,9 @@ pub struct Measured {
     pub rows: BTreeMap<String, Vec<usize>>,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub repeats: usize,
+    /// A binary model's positive class, as its place in the sorted classes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub positive: Option<usize>,
     /// Which patients each fold tests, as a digest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folds: Vec<String>,
@@ -76,6 +79,7 @@ impl Block {
             digest: results.stage_digest(stage),
             rows: BTreeMap::new(),
             repeats: 0,
+            positive: data.positive.filter(|_| node.is_model()),
             folds: Vec::new(),
             metrics: BTreeMap::new(),
         };

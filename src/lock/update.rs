@@ -48,7 +48,8 @@ impl Block {
     fn has_same_fields(&self, other: &Self) -> bool {
         let (this, other) = (&self.measured, &other.measured);
         other.metrics.keys().all(|metric| this.metrics.contains_key(metric))
-            && (&this.rows, &this.folds) == (&other.rows, &other.folds)
+            && (&this.rows, &this.folds, this.repeats, this.positive)
+                == (&other.rows, &other.folds, other.repeats, other.positive)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Computes a task and stores its result.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -72,8 +73,21 @@ impl Results<'_> {
         self.store(task, key, &artifact, facts, Device::Cpu)
     }
 
-    /// What a `load` stage gives as its files are now. Stores and downloads nothing.
-    pub(crate) fn inspect_data(&self, node: NodeId, source: &dyn Source) -> Result<DataFacts> {
+    /// What each `load` stage whose files are here gives now. Stores and downloads nothing.
+    pub(crate) fn data_at_hand(&self) -> Result<HashMap<NodeId, DataFacts>> {
+        let mut data = HashMap::new();
+        for (id, node) in self.plan.pipeline.nodes.iter().enumerate() {
+            if let Stage::Source(source) = &node.stage
+                && source.locate(&node.folder, false).is_ok()
+            {
+                data.insert(id, self.inspect_data(id, source.as_ref()).with_context(|| format!("`{}`", node.name))?);
+            }
+        }
+        Ok(data)
+    }
+
+    fn inspect_data(&self, node: NodeId, source: &dyn Source) -> Result<DataFacts> {
+        self.survey(&[node]);
         if self.is_complete(node) {
             return Ok(self.data_facts(node).clone());
         }

@@ -23,7 +23,11 @@ impl Results<'_> {
     /// Reads the task's table now, so that the threads that need it next do not each read a copy.
     pub(crate) fn preload(&self, task: TaskId) -> Result<()> {
         let task = self.plan.task(task);
-        if task.work == Work::Load { Ok(()) } else { self.dataset(task.node).map(drop) }
+        match task.work {
+            Work::Load => Ok(()),
+            Work::Explain { model, .. } => self.dataset(model).map(drop),
+            _ => self.dataset(task.node).map(drop),
+        }
     }
 
     /// The table that a stage comes from.

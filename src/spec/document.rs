@@ -1,6 +1,6 @@
 //! A pipeline file's top level: its name, its seed, the files that it includes, and `--set`.
 
-use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -46,6 +46,9 @@ impl Declared {
     }
 }
 
+/// Gives a file's text, from disk or from a git revision.
+pub type Open<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
+
 #[derive(Default)]
 pub struct Document {
     pub name: Option<String>,
@@ -58,11 +61,11 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn read(path: &Path, overrides: &[String], diagnostics: &mut Diagnostics) -> Self {
+    pub fn read(path: &Path, open: Open, overrides: &[String], diagnostics: &mut Diagnostics) -> Self {
         let mut document = Self { complete: true, ..Self::default() };
         let whole_file =
             Span::start_of(&Arc::new(SourceText { name: path.display().to_string(), text: String::new() }));
-        document.add_file(path, &whole_file, diagnostics);
+        document.add_file(path, open, &whole_file, diagnostics);
         if document.complete {
             overrides.iter().for_each(|text| document.apply_override(text, diagnostics));
         }
@@ -70,8 +73,8 @@ impl Document {
     }
 
     /// `cause` is where to point if the file cannot be read.
-    fn add_file(&mut self, path: &Path, cause: &Span, diagnostics: &mut Diagnostics) {
-        let (text, identity) = match fs::read_to_string(path).and_then(|text| Ok((text, path.canonicalize()?))) {
+    fn add_file(&mut self, path: &Path, open: Open, cause: &Span, diagnostics: &mut Diagnostics) {
+        let text = match open(path) {
             Ok(read) => read,
             Err(error) => {
                 let message = format!("cannot read {}: {error}", path.display());
@@ -80,6 +83,7 @@ impl Document {
                 return;
             }
         };
+        let identity = path.canonicalize().unwrap_or(path.into());
         // A file that two others include counts once, which also ends a circle of includes.
         if self.files.contains(&identity) {
             return;
@@ -106,7 +110,7 @@ impl Document {
         }
         for item in top.get("include").map_or(&[][..], Yaml::items) {
             if let Some(relative) = typed::read("include", item, &json!({"type": "string"}), diagnostics) {
-                self.add_file(&folder.join(relative.as_str().unwrap_or_default()), &item.span, diagnostics);
+                self.add_file(&folder.join(relative.as_str().unwrap_or_default()), open, &item.span, diagnostics);
             }
         }
         if !is_included && self.stages.is_empty() && diagnostics.errors() == 0 {

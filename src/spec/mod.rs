@@ -11,6 +11,7 @@ mod typed;
 mod yaml;
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use diagnostics::{Diagnostic, Diagnostics, Span, suggest};
@@ -73,8 +74,17 @@ pub struct Node {
 impl Pipeline {
     /// Reads and checks a pipeline file. Each of `overrides` is a `stage.setting=value`.
     pub fn read(path: &Path, overrides: &[String], kinds: &[Kind]) -> Result<Self, Diagnostics> {
+        Self::read_through(&|path| fs::read_to_string(path), path, overrides, kinds)
+    }
+
+    pub(crate) fn read_through(
+        open: document::Open,
+        path: &Path,
+        overrides: &[String],
+        kinds: &[Kind],
+    ) -> Result<Self, Diagnostics> {
         let mut diagnostics = Diagnostics::default();
-        let mut document = Document::read(path, overrides, &mut diagnostics);
+        let mut document = Document::read(path, open, overrides, &mut diagnostics);
         if !document.complete {
             return Err(diagnostics);
         }
@@ -91,7 +101,11 @@ impl Pipeline {
 
     /// The files that a pipeline file includes, directly or not, as canonical paths.
     pub fn includes(path: &Path) -> Vec<PathBuf> {
-        Document::read(path, &[], &mut Diagnostics::default()).files.into_iter().skip(1).collect()
+        Document::read(path, &|path| fs::read_to_string(path), &[], &mut Diagnostics::default())
+            .files
+            .into_iter()
+            .skip(1)
+            .collect()
     }
 
     /// The stages with these names. A bare name means all its variants.

@@ -73,6 +73,9 @@ fn outdated_reports_are_removed_and_the_users_own_files_are_not() {
     study.run("--set linear.c=0.01");
     assert_eq!(study.read("results/study/report.html"), report);
     assert_ne!(study.read("results/study/runs/latest/report.html"), report);
+    study.write("copy.yaml", PIPELINE);
+    study.foldwise("run copy.yaml").exits(0);
+    assert_eq!(study.read("results/study/report.html"), report);
     study.write("study.yaml", PIPELINE);
     study.run("");
     assert!(!study.path("results/study/report.html").exists());
@@ -94,4 +97,40 @@ fn the_schema_and_completions_know_every_kind_and_command() {
     let kinds = &schema["properties"]["stages"]["additionalProperties"]["properties"]["kind"]["enum"];
     assert_eq!(kinds.as_array().unwrap().len(), foldwise::KINDS.len());
     study.foldwise("completions bash").exits(0).says("--fail-on-regression");
+}
+
+#[test]
+fn one_stage_explains_models_of_two_tables() {
+    let study = Study::new();
+    study.add("fewer: { like: linear, with: { data.drop: [dose] } }");
+    study.add("why: { kind: explain, from: [linear, fewer], rows: 2, methods: [shap] }");
+    // The second model is then ready to be explained before the first one's table is loaded.
+    study.run("linear");
+    study.run("");
+    assert_eq!(study.show("why").len(), 3 + 2);
+}
+
+#[test]
+fn a_fold_that_tests_one_class_has_no_macro_scores() {
+    let study = Study::new();
+    let table = study.read("table.csv").replacen("ill", "rare", 2).replace("ill", "well");
+    study.write("table.csv", &table);
+    study.run("");
+    let folds = study.show("scores --table folds");
+    let defined = |metric: &str| {
+        folds.iter().filter(|it| it["model"] == "bayes" && it["metric"] == metric && !it["value"].is_null()).count()
+    };
+    assert_eq!(["accuracy", "auroc", "macro_f1"].map(defined), [3, 2, 2]);
+}
+
+#[test]
+fn a_row_of_data_that_spells_the_targets_name_is_not_taken_for_the_header() {
+    for first in ["n", "y"] {
+        let study = Study::of(&PIPELINE.replace("outcome", "y"));
+        study.write(
+            "table.csv",
+            &format!("1.5,Ann Private,{first}\n2.5,Bob Private,y\n3.5,Cy Private,n\n4.5,Di Private,y\n"),
+        );
+        assert!(!study.foldwise("run study.yaml").exits(1).says("looks like data").stderr.contains("Private"));
+    }
 }

@@ -125,7 +125,7 @@ fn new_data_makes_the_lock_stale_even_after_a_partial_run() {
     fs::remove_file(study.path("table.csv")).unwrap();
     let output = study.foldwise("status study.yaml --check").exits(1).says("bayes: the data changed");
     assert!(!output.stdout.contains("linear"));
-    study.foldwise("diff study.yaml").exits(0).says("digest").says("the folds differ");
+    study.foldwise("diff study.yaml").exits(0).says("digest").says("not comparable");
 }
 
 #[test]
@@ -155,6 +155,10 @@ fn a_run_with_set_leaves_the_lock_alone_and_a_name_keeps_it() {
     assert!(study.show("linear --name weak") == weak && weak != plain);
     study.foldwise("diff study.yaml HEAD weak").exits(0).says("0.01");
     study.foldwise("show study.yaml linear --name week").exits(2).says("did you mean `weak`?");
+    study.foldwise("run study.yaml bayes --name weak").exits(1).says("still names the earlier run");
+    assert_eq!(study.show("linear --name weak"), weak);
+    study.foldwise("diff study.yaml --model liner").exits(2).says("did you mean `linear`?");
+    study.foldwise("show study.yaml linear --set linear.c=8").exits(1).says("linear.c=8");
     study.git("branch weak");
     study.foldwise("diff study.yaml HEAD weak").exits(2).says("run:weak");
     study.foldwise("diff study.yaml HEAD run:weak").exits(0).says("0.01");
@@ -251,4 +255,35 @@ fn the_pre_commit_hook_refuses_a_pipeline_without_its_results() {
     study.run("");
     commit("study.yaml").exits(1).says("c changed from 1.0 to 2.0");
     commit("study.lock").exits(0);
+    study.write("table.csv", &table(93));
+    commit("--force table.csv").exits(1).says("the data changed");
+}
+
+#[test]
+fn the_merge_gate_does_not_take_a_change_that_was_never_run_for_no_change() {
+    let study = Study::in_git();
+    let gate =
+        |revisions: &str| study.foldwise(&format!("diff study.yaml {revisions} --fail-on-regression sensitivity"));
+    let (shared, own) = crate::support::PIPELINE.split_once("  bayes").unwrap();
+    study.write("parts/rows.yaml", &shared.replace("table.csv", "../table.csv"));
+    study.write("study.yaml", &format!("include: parts/rows.yaml\nstages:\n  bayes{own}"));
+    study.run_and_commit();
+    gate("HEAD~1 HEAD").exits(0);
+
+    study.git("switch -c unrun");
+    study.edit("parts/rows.yaml", "kind: impute", "kind: impute, method: mode");
+    study.git("commit -am edit");
+    study.git("switch main");
+    gate("main unrun").exits(1).says("its results are stale");
+
+    study.edit("study.yaml", "c: 1", "cc: 1");
+    gate("").exits(2).says("unknown key `cc`");
+    study.git("restore .");
+    study.write("table.csv", &table(90).replacen("north", "south", 1));
+    gate("").exits(1).says("the data changed");
+    study.write("table.csv", &table(90));
+    study.edit("parts/rows.yaml", "target: outcome", "target: outcome, positive: well");
+    study.run("");
+    gate("").exits(1).says("its positive class");
+    study.foldwise("diff study.yaml --fail-on-regression accuracy").exits(0);
 }

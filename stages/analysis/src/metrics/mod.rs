@@ -157,6 +157,13 @@ impl<'a> Scores<'a> {
             (Metric::LogLoss, _) => Some(log_loss(self.labels, self.probabilities)),
             (Metric::Brier, _) => Some(scoring::brier(self.labels, self.probabilities)),
             (Metric::Ece, _) => Some(expected_calibration_error(self.labels, self.probabilities, CONFIDENCE_BINS)),
+            // On rows of one class, a model that always gives that answer would be perfect.
+            (Metric::MacroPrecision | Metric::MacroRecall | Metric::MacroF1, _)
+            | (Metric::Precision | Metric::Sensitivity | Metric::F1, None)
+                if self.labels.iter().all(|&label| label == self.labels[0]) =>
+            {
+                None
+            }
             (Metric::MacroPrecision, _) | (Metric::Precision, None) => {
                 // A class that is present and never predicted counts as 0, or ignoring it would pay.
                 let precision = |it: Outcomes| it.precision().or(it.sensitivity());

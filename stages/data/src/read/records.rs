@@ -89,7 +89,14 @@ impl Records {
             reader.notes.push(format!("the header is {unit} {}, and what is above it is skipped", first.0));
         }
         let numbers = first.1.iter().filter(|name| name.parse::<f64>().is_ok_and(f64::is_finite)).count();
-        let is_data = settings.header.is_none() && top.naming_target(settings).is_none() && numbers * 5 >= names.len();
+        // A cell of data may happen to spell the target's name, as `y` does. Then other rows are like it.
+        let target = first.1.iter().position(|name| Some(name) == settings.target.as_ref());
+        let is_alike = |row: &&(usize, Vec<String>)| {
+            let repeats_name = target.is_some_and(|place| row.1.get(place) == first.1.get(place));
+            row.1 != first.1 && (repeats_name || (row.0 < first.0 && row.1.len() == first.1.len()))
+        };
+        let names_target = top.naming_target(settings).is_some() && !top.wide().any(|row| is_alike(&row));
+        let is_data = settings.header.is_none() && !names_target && numbers * 5 >= names.len();
         ensure!(
             !(has_header && settings.columns.is_empty() && is_data && settings.target.is_some()),
             "{unit} {} looks like data, not like a header that names the target: give the names in `columns`, or set \

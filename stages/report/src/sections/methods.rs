@@ -37,6 +37,7 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
         analysis.push(evaluation(sources));
     }
     analysis.extend(sources.of_kind("significance-test").into_iter().map(comparison));
+    analysis.dedup();
     for stage in sources.of_kind("explain") {
         analysis.push(explanation(sources, stage)?);
     }
