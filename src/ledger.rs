@@ -42,17 +42,16 @@ impl Ledger {
         let nodes = &results.plan.pipeline.nodes;
         let key = |task| results.record(task).map(|record| record.key);
         let entry = |stage| {
-            let shown: Vec<_> = results.shown_tasks(stage).collect();
             let place = |task| results.plan.task(task).work.repeat_and_fold();
-            let hidden = results
-                .plan
-                .tasks_of(stage)
-                .filter(|task| shown.len() < results.plan.tasks_of(stage).len() && !shown.contains(task));
+            let hidden = results.plan.tasks_of(stage).filter(|&task| !results.plan.task(task).work.is_shown());
             Entry {
                 block: Block::of(results, stage),
                 is_locked: lock::has_block(&nodes[stage]),
                 other_keys: hidden.filter_map(key).collect(),
-                shown: shown.iter().filter_map(|&task| Some((place(task).0, place(task).1, key(task)?))).collect(),
+                shown: results
+                    .shown_tasks(stage)
+                    .filter_map(|task| Some((place(task).0, place(task).1, key(task)?)))
+                    .collect(),
             }
         };
         let complete = (0..nodes.len()).filter(|&stage| results.is_complete(stage));
@@ -101,7 +100,8 @@ impl Ledger {
                 entry.keys().fold(by_content.digest(&entry.block.definition.recipe), |id, key| id.digest(&key));
             }
             ids.push(by_content.finish());
-            match Self::latest_unless(self.is_complete, project) {
+            let to_keep = if self.is_complete { None } else { Self::latest(project) };
+            match to_keep {
                 None => ids.push(latest_id(&project.id)),
                 Some(mut latest) => {
                     latest.stages.extend(self.stages.clone());
@@ -112,10 +112,6 @@ impl Ledger {
             }
         }
         project.cache.put_document(&ids, self)
-    }
-
-    fn latest_unless(is_replaced: bool, project: &Project) -> Option<Self> {
-        if is_replaced { None } else { Self::latest(project) }
     }
 
     pub fn to_lock(&self) -> Lock {

@@ -46,6 +46,11 @@ impl Work {
         }
     }
 
+    /// Whether its tables are its stage's. A fold's explanation reaches users only through the task that gathers it.
+    pub(crate) fn is_shown(self) -> bool {
+        !matches!(self, Self::Explain { .. })
+    }
+
     pub fn repeat_and_fold(self) -> (Option<u32>, Option<u32>) {
         match self {
             Self::Load | Self::Gather => (None, None),

@@ -35,12 +35,13 @@ enum Format {
 }
 
 pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
-    let included: HashSet<PathBuf> = arguments.files.iter().flat_map(|file| Pipeline::includes(file)).collect();
+    let includes: Vec<Vec<PathBuf>> = arguments.files.iter().map(|file| Pipeline::includes(file)).collect();
+    let included: HashSet<&PathBuf> = includes.iter().flatten().collect();
     let mut files: Vec<&PathBuf> = arguments.files.iter().collect();
-    let is_included = |file: &&PathBuf| file.canonicalize().is_ok_and(|file| included.contains(&file));
+    let is_included = |file: &PathBuf| file.canonicalize().is_ok_and(|file| included.contains(&file));
     // Files that include each other would otherwise all go unchecked.
-    let reached: HashSet<PathBuf> =
-        files.iter().filter(|file| !is_included(file)).flat_map(|file| Pipeline::includes(file)).collect();
+    let reached: HashSet<&PathBuf> =
+        files.iter().zip(&includes).filter(|(file, _)| !is_included(file)).flat_map(|(_, theirs)| theirs).collect();
     files.retain(|file| !file.canonicalize().is_ok_and(|file| reached.contains(&file)));
 
     let mut found = Diagnostics::default();

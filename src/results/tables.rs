@@ -20,7 +20,7 @@ impl Results<'_> {
     /// The tasks whose tables are the stage's, with those of the default table first.
     pub(crate) fn shown_tasks(&self, stage: NodeId) -> impl Iterator<Item = TaskId> {
         let is_prediction = |task: &TaskId| matches!(self.plan.task(*task).work, Work::Predict(_));
-        let is_other = |task: &TaskId| !matches!(self.plan.task(*task).work, Work::Predict(_) | Work::Explain { .. });
+        let is_other = move |task: &TaskId| !is_prediction(task) && self.plan.task(*task).work.is_shown();
         self.plan.tasks_of(stage).filter(is_prediction).chain(self.plan.tasks_of(stage).filter(is_other))
     }
 

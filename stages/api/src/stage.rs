@@ -70,15 +70,10 @@ pub trait Splitter: Send + Sync {
 
     fn has_validation(&self) -> bool;
 
-    /// The column whose rows stay together. It is no feature below this split.
-    fn group_column(&self) -> Option<&str>;
-
     /// Every column that `split` reads from [`Dataset::groups`]. None is a feature below this split.
-    fn columns(&self) -> Vec<&str> {
-        self.group_column().into_iter().collect()
-    }
+    fn columns(&self) -> Vec<&str>;
 
-    /// `data` already lacks the group column as a feature.
+    /// `data` already lacks those columns as features.
     fn split(&self, data: &Dataset, task: &Task) -> Result<Folds>;
 }
 

@@ -104,10 +104,6 @@ impl Splitter for Split {
         self.validation > 0.0
     }
 
-    fn group_column(&self) -> Option<&str> {
-        self.group.as_deref().or(self.layout_column())
-    }
-
     fn columns(&self) -> Vec<&str> {
         self.group.as_deref().into_iter().chain(self.layout_column()).collect()
     }
