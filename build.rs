@@ -1,6 +1,6 @@
 //! With the `cuda` feature, links libtorch so that a binary finds it, and its CUDA half, without any variable set.
 //!
-//! Link arguments reach only a package's own binaries, so foldwise-neural runs this for its tests as well.
+//! Link arguments reach only a package's own binaries, so foldwise-neural links to this file for its tests.
 
 fn main() {
     println!("cargo::rerun-if-env-changed=LIBTORCH");
