@@ -24,5 +24,7 @@ pub use stage::{
     Attributions, Calibrator, Learner, Predictor, Resampler, Source, SourceFile, Splitter, Stage, Transform,
     Transformer,
 };
-pub use study::{ExplainedFold, Explainer, FittedFold, StageInfo, Study, Summariser, TestedFold, TestedModel};
+pub use study::{
+    Cohorts, ExplainedFold, Explainer, FittedFold, StageInfo, Study, Summariser, TestedCohort, TestedFold, TestedModel,
+};
 pub use task::{Device, Random, Task};

@@ -60,6 +60,32 @@ pub struct TestedFold {
     pub identity: Digest,
 }
 
+/// Other tables on which a stage that gathers models wants them tried.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cohorts<'a> {
+    /// The names of `load` stages.
+    pub stages: &'a [String],
+    /// The columns that name patients, if the user said which.
+    pub identifiers: Option<&'a [String]>,
+    /// Whether a row with a training row's features may be another patient's.
+    pub allows_identical_rows: bool,
+}
+
+/// The predictions of a model that was fitted on all rows, for a cohort that shares no patient with those.
+#[derive(Clone, Debug)]
+pub struct TestedCohort {
+    pub model: String,
+    pub cohort: String,
+    /// The model's.
+    pub classes: crate::Classes,
+    pub labels: Vec<u32>,
+    pub probabilities: Probabilities,
+    /// A number per row, equal for the rows of one patient.
+    pub patients: Vec<u32>,
+    /// See [`Artifact::notes`].
+    pub notes: Vec<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct StageInfo {
     pub name: String,
@@ -76,6 +102,11 @@ pub struct StageInfo {
 pub trait Study {
     /// The models that the stage's `from` names or leads to, ordered by name.
     fn models(&self) -> Result<Vec<TestedModel>>;
+
+    /// Each of [`Self::models`] on each of [`Summariser::cohorts`].
+    fn cohorts(&self) -> Result<Vec<TestedCohort>> {
+        Ok(Vec::new())
+    }
 
     /// The pipeline's name. Empty unless [`Summariser::reads_everything`].
     fn name(&self) -> &str;
@@ -120,6 +151,10 @@ pub trait Summariser: Send + Sync {
     /// See [`crate::Stage::columns`].
     fn columns(&self) -> Vec<(&'static str, &str)> {
         Vec::new()
+    }
+
+    fn cohorts(&self) -> Cohorts<'_> {
+        Cohorts::default()
     }
 
     /// Whether the stage reads more than predictions, so that its key must cover every stage above it.
