@@ -81,6 +81,7 @@ def time_peer(peer: str, tasks: int, folder: Path) -> None:
 def time_scaling(binary: str, folder: Path) -> None:
     """Ten folds of DFSel-FT on thyroid0387, cut to a few epochs, on one core and on two."""
     pipeline = Path(shutil.copy("pipelines/dfsel-ft.yaml", folder))
+    shutil.copytree("pipelines/parts", folder / "parts")
     if Path("pipelines/data").exists():
         shutil.copytree("pipelines/data", folder / "data")
     run = [binary, "run", pipeline.name, "dfsel-ft", "--set", "gates.epochs=5", "--set", "pruned.epochs=5"]
