@@ -128,7 +128,8 @@ impl<'a> FoldTables<'a> {
             .with("fit", explanation.fits.clone());
         let all = with_features(&(0..values.len()).collect::<Vec<_>>()).with("value", values);
 
-        self.values.append(&all)?;
+        // A linear model's Shapley values are the row's own values, shifted and scaled.
+        self.values.append(&all.holding_rows())?;
         self.local.append(&local.holding_rows())?;
         self.outputs.append(&outputs)
     }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use anyhow::{Context, Result, ensure};
-use foldwise_api::{Artifact, Feature, Frame, MISSING, Table, Text, Values};
+use foldwise_api::{Artifact, Feature, Frame, MISSING, Table, Values};
 
 /// The most groups that a categorical input has, so that a group's number fits a byte.
 pub const MOST_GROUPS: usize = 255;
@@ -20,7 +20,8 @@ pub struct Inputs {
 
 struct Input {
     name: String,
-    level: Option<String>,
+    /// The level's name is not stored, so that a model quotes no cell and can be shared.
+    is_indicator: bool,
     /// The column's place in the frame.
     feature: u32,
     /// The place among an encoded column's indicators.
@@ -81,21 +82,21 @@ impl Inputs {
     ) -> (Self, Vec<T>) {
         let (mut list, mut prepared) = (Vec::new(), Vec::new());
         for (place, Feature { name, values }) in frame.features.iter().enumerate() {
-            let mut add = |level: Option<&String>, indicator: usize, lookup, column| {
-                let (name, level) = (name.clone(), level.cloned());
-                list.push(Input { name, level, feature: place as u32, indicator: indicator as u32, lookup });
+            let mut add = |is_indicator: bool, indicator: usize, lookup, column| {
+                let name = name.clone();
+                list.push(Input { name, is_indicator, feature: place as u32, indicator: indicator as u32, lookup });
                 prepared.push(prepare(column));
             };
             let numbers = |values| TrainingColumn { values: Cow::Borrowed(values), groups: None };
             match values {
-                Values::Numeric(values) => add(None, 0, Vec::new(), numbers(values.as_slice())),
+                Values::Numeric(values) => add(false, 0, Vec::new(), numbers(values.as_slice())),
                 Values::Encoded(indicators) => {
                     for (place, indicator) in indicators.iter().enumerate() {
-                        add(Some(&indicator.level), place, Vec::new(), numbers(indicator.values.as_slice()));
+                        add(true, place, Vec::new(), numbers(indicator.values.as_slice()));
                     }
                 }
                 Values::Categorical { levels, codes } => {
-                    encode(codes, levels.len()).into_iter().for_each(|(lookup, column)| add(None, 0, lookup, column));
+                    encode(codes, levels.len()).into_iter().for_each(|(lookup, column)| add(false, 0, lookup, column));
                 }
             }
         }
@@ -119,8 +120,8 @@ impl Inputs {
             Values::Categorical { levels, codes } if input.lookup.len() == slots(levels.len()) => {
                 Some(Cow::Owned(look_up(&input.lookup, codes, levels.len())))
             }
-            Values::Numeric(values) if input.lookup.is_empty() && input.level.is_none() => Some(values[..].into()),
-            Values::Encoded(indicators) if input.level.is_some() => {
+            Values::Numeric(values) if input.lookup.is_empty() && !input.is_indicator => Some(values[..].into()),
+            Values::Encoded(indicators) if input.is_indicator => {
                 Some(indicators.get(input.indicator as usize)?.values[..].into())
             }
             _ => None,
@@ -132,7 +133,7 @@ impl Inputs {
         let each = |number: fn(&Input) -> u32| self.list.iter().map(number).collect::<Vec<u32>>();
         let inputs = Table::new()
             .with_text("feature", self.list.iter().map(|input| &input.name))
-            .with("level", Text::from_options(self.list.iter().map(|input| input.level.as_ref())))
+            .with("encoded", self.list.iter().map(|input| input.is_indicator).collect::<Vec<_>>())
             .with("place", each(|input| input.feature))
             .with("indicator", each(|input| input.indicator))
             .with("lookups", each(|input| input.lookup.len() as u32));
@@ -142,13 +143,13 @@ impl Inputs {
 
     pub fn read(artifact: &Artifact) -> Result<Self> {
         let (table, mut lookups) = (artifact.table("inputs")?, artifact.table("lookups")?.floats("value")?);
-        let (names, levels) = (table.text("feature")?, table.text("level")?);
+        let (names, encoded) = (table.text("feature")?, table.bools("encoded")?);
         let (places, indicators) = (table.indices("place")?, table.indices("indicator")?);
         let mut list = Vec::with_capacity(table.rows());
         for (row, &length) in table.indices("lookups")?.iter().enumerate() {
             list.push(Input {
                 name: names.get(row).unwrap_or_default().to_owned(),
-                level: levels.get(row).map(str::to_owned),
+                is_indicator: encoded[row],
                 feature: places[row],
                 indicator: indicators[row],
                 lookup: lookups.split_off(..length as usize).context("table `lookups` is too short")?.to_vec(),

@@ -50,12 +50,12 @@ fn importance_is_the_mean_and_sd_across_folds_with_rank_agreement() {
 }
 
 #[test]
-fn only_the_local_table_holds_a_patients_values() {
+fn only_the_tables_of_single_rows_hold_a_patients_values() {
     let case = gated([1.0; 3]);
     let test = case.test.frame.clone();
     let artifact = gathered(&[case], &Explain::default());
     let marked: Vec<&str> = artifact.tables.iter().filter(|it| it.1.holds_rows()).map(|it| it.0.as_str()).collect();
-    assert_eq!(marked, ["local"]);
+    assert_eq!(marked, ["values", "local"]);
     let local = artifact.table("local").unwrap();
     for (place, &row) in local.indices("row").unwrap().iter().enumerate() {
         let column: usize = texts(local, "feature")[place][1..].parse().unwrap();
