@@ -3,7 +3,7 @@
 //! Keys depend on how this machine rounds, so lock files cannot hold them. Ledgers lead from a lock's blocks to this
 //! cache's records, and say what a pipeline was when it last ran here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -44,10 +44,11 @@ impl Ledger {
         let entry = |stage| {
             let place = |task| results.plan.task(task).work.repeat_and_fold();
             let hidden = results.plan.tasks_of(stage).filter(|&task| !results.plan.task(task).work.is_shown());
+            let parts = results.plan.tasks_of(stage).flat_map(|task| &results.facts(task).parts);
             Entry {
                 block: Block::of(results, stage),
                 is_locked: lock::has_block(&nodes[stage]),
-                other_keys: hidden.filter_map(key).collect(),
+                other_keys: hidden.filter_map(key).chain(parts.copied()).collect::<BTreeSet<_>>().into_iter().collect(),
                 shown: results
                     .shown_tasks(stage)
                     .filter_map(|task| Some((place(task).0, place(task).1, key(task)?)))

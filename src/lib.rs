@@ -14,6 +14,7 @@
 
 pub mod cli;
 mod diff;
+mod fitted;
 mod gc;
 mod git;
 mod ledger;
@@ -28,11 +29,12 @@ mod run;
 mod schedule;
 mod spec;
 
+pub use fitted::{Fitted, Step};
 pub use foldwise_api as api;
 pub use plan::{Place, Plan, Task, TaskId, Work};
 pub use project::Project;
 pub use registry::KINDS;
-pub use results::Results;
+pub use results::{Results, Sample};
 pub use run::{Options, Run, run};
 pub use schedule::{Accelerator, Observer, Outcome, Status};
 pub use spec::{Diagnostics, Node, NodeId, Pipeline};

@@ -22,6 +22,7 @@ pub struct Place {
 pub enum Work {
     Load,
     Split { repeat: u32 },
+    Trial { trial: u32, place: Place },
     Fit(Place),
     Predict(Place),
     Explain { model: NodeId, place: Place },
@@ -39,6 +40,7 @@ impl Work {
         match self {
             Self::Load => "load",
             Self::Split { .. } => "split",
+            Self::Trial { .. } => "trial",
             Self::Fit(_) => "fit",
             Self::Predict(_) => "predict",
             Self::Explain { .. } => "explain",
@@ -46,16 +48,16 @@ impl Work {
         }
     }
 
-    /// Whether its tables are its stage's. A fold's explanation reaches users only through the task that gathers it.
+    /// Whether its tables are its stage's. A trial or a fold's explanation reaches users only through a later task.
     pub(crate) fn is_shown(self) -> bool {
-        !matches!(self, Self::Explain { .. })
+        !matches!(self, Self::Explain { .. } | Self::Trial { .. })
     }
 
     pub fn repeat_and_fold(self) -> (Option<u32>, Option<u32>) {
         match self {
             Self::Load | Self::Gather => (None, None),
             Self::Split { repeat } => (Some(repeat), None),
-            Self::Fit(place) | Self::Predict(place) | Self::Explain { place, .. } => {
+            Self::Fit(place) | Self::Predict(place) | Self::Explain { place, .. } | Self::Trial { place, .. } => {
                 (Some(place.repeat), Some(place.fold))
             }
         }
@@ -69,7 +71,7 @@ pub struct Plan<'a> {
     pub pipeline: &'a Pipeline,
     /// An edge leads from a task to one that needs its result.
     graph: DiGraph<Task, ()>,
-    /// Each stage's tasks. A model's fits come before its predictions, and a gathering task comes last.
+    /// Each stage's tasks. A model has its trials, its fits and then its predictions, and a gathering task comes last.
     ranges: Vec<Range<TaskId>>,
 }
 
@@ -112,8 +114,19 @@ impl<'a> Plan<'a> {
                 self.add(id, Work::Gather, inputs);
             }
             _ => {
+                let above = |plan: &Self, place| node.inputs.iter().map(|&it| plan.fit(it, place)).collect::<Vec<_>>();
+                let mut trials = Vec::new();
                 for place in self.places(id) {
-                    self.add(id, Work::Fit(place), [self.fit(node.parents[0], place)]);
+                    let first = self.len();
+                    for trial in 0..node.trials.len() as u32 {
+                        // The first trial fits the chain above on the inner folds, which the others then share.
+                        let inputs = if trial == 0 { above(self, place) } else { vec![first] };
+                        self.add(id, Work::Trial { trial, place }, inputs);
+                    }
+                    trials.push(first..self.len());
+                }
+                for (place, trials) in self.places(id).zip(trials) {
+                    self.add(id, Work::Fit(place), above(self, place).into_iter().chain(trials));
                 }
                 for place in self.places(id).filter(|_| node.is_model()) {
                     self.add(id, Work::Predict(place), [self.fit(id, place)]);
@@ -162,7 +175,10 @@ impl<'a> Plan<'a> {
         let (repeat, fold) = (place.repeat as usize, place.fold as usize);
         match self.pipeline.nodes[node].stage {
             Stage::Split(_) => self.ranges[node].start + repeat,
-            _ => self.ranges[node].start + repeat * self.repeats_and_folds(node).1 + fold,
+            _ => {
+                let (repeats, folds) = self.repeats_and_folds(node);
+                self.ranges[node].start + (repeats * self.pipeline.nodes[node].trials.len() + repeat) * folds + fold
+            }
         }
     }
 
@@ -171,24 +187,31 @@ impl<'a> Plan<'a> {
         self.fit(model, place) + repeats * folds
     }
 
-    /// Whether the task takes an accelerator when the run has one.
-    pub fn uses_accelerator(&self, id: TaskId) -> bool {
+    /// Whether the task is sure to take an accelerator when the run has one. See [`crate::Results::uses_accelerator`].
+    pub(crate) fn runs_a_network(&self, id: TaskId) -> bool {
         let Task { node, work } = self.task(id);
-        let learner = match work {
-            Work::Fit(_) => node,
-            Work::Explain { model, .. } => self.pipeline.learner_of(model),
-            _ => return false,
-        };
-        matches!(&self.pipeline.nodes[learner].stage, Stage::Model(learner) if learner.uses_accelerator())
+        let nodes = &self.pipeline.nodes;
+        match (work, &nodes[node].stage) {
+            (Work::Fit(_), Stage::Model(learner)) => learner.uses_accelerator(),
+            (Work::Fit(_) | Work::Trial { .. }, Stage::Search(_)) => nodes[node].refit.uses_accelerator,
+            (Work::Explain { model, .. }, _) => {
+                self.pipeline.learners_of(model).into_iter().any(|it| self.pipeline.learner(it).uses_accelerator())
+            }
+            _ => false,
+        }
     }
 
     /// A chain's length is a guess at its work. Preprocessing counts for nothing, so that a fold goes through all of it
     /// before the next one starts.
     pub(crate) fn priorities(&self) -> Vec<Priority> {
         let cost = |id: TaskId| match self.task(id) {
-            _ if self.uses_accelerator(id) => 1000,
-            Task { work: Work::Explain { .. }, .. } => 100,
-            Task { node, work: Work::Fit(_) } if matches!(self.pipeline.nodes[node].stage, Stage::Model(_)) => 100,
+            _ if self.runs_a_network(id) => 1000,
+            Task { work: Work::Explain { .. } | Work::Trial { .. }, .. } => 100,
+            Task { node, work: Work::Fit(_) } => match self.pipeline.nodes[node].stage {
+                Stage::Model(_) => 100,
+                Stage::Search(_) => 1000,
+                _ => 0,
+            },
             _ => 0,
         };
         let mut chains = vec![0; self.len()];
@@ -216,6 +239,9 @@ impl<'a> Plan<'a> {
         let repeat = repeat.filter(|_| self.repeats_and_folds(under_split).0 > 1);
         words.extend(repeat.map(|repeat| format!(", repeat {repeat}")));
         words.extend(fold.map(|fold| format!(", fold {fold}")));
+        if let Work::Trial { trial, .. } = work {
+            words += &format!(", trial {trial}");
+        }
         words
     }
 }

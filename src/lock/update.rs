@@ -18,7 +18,7 @@ pub fn update(before: Lock, run: &Ledger, pipeline: &Pipeline, project: &Project
     let mut differs = lock.has_stray_lines || !lock.broken.is_empty();
     for (id, node) in pipeline.nodes.iter().enumerate().filter(|(_, node)| has_block(node)) {
         let Some(fresh) = run.stages.get(&node.name).map(|entry| &entry.block) else { continue };
-        let is_forced = !forced.is_empty() && pipeline.lineage(id).iter().any(|above| forced.contains(above));
+        let is_forced = !forced.is_empty() && pipeline.with_ancestors(&[id]).iter().any(|above| forced.contains(above));
         let old = lock.blocks.get(&node.name);
         // Another machine may have rounded differently, which is no reason to change what is committed.
         let is_current = |old: &&Block| old.identity() == fresh.identity() && old.has_same_fields(fresh) && !is_forced;

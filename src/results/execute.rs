@@ -11,7 +11,7 @@ use foldwise_api::{
 use rayon::prelude::*;
 
 use super::memo::Item;
-use super::{DataFacts, Facts, FoldFacts, Results, assignment, content, predictions, read_files};
+use super::{DataFacts, Facts, FoldFacts, Results, Sample, assignment, content, facts, predictions, read_files};
 use crate::plan::{Place, Task, TaskId, Work};
 use crate::spec::NodeId;
 
@@ -23,7 +23,15 @@ impl Results<'_> {
         let artifact = match (work, &self.node(node).stage) {
             (Work::Load, Stage::Source(source)) => return self.load(task, key, source.as_ref()),
             (Work::Split { .. }, Stage::Split(splitter)) => return self.split(task, key, splitter.as_ref()),
-            (Work::Fit(place), _) => return self.store_fit(task, key, self.fit(node, place, &context)?, device),
+            (Work::Trial { trial, place }, _) => {
+                let sample = self.sample(node, place).on(device);
+                let artifact = sample.run_trial(node, trial as usize)?;
+                return self.store(task, key, &artifact, Facts { parts: sample.parts(), ..facts }, device);
+            }
+            (Work::Fit(place), _) => {
+                let sample = self.sample(node, place).on(device);
+                return self.store_fit(task, key, sample.fit(node)?, &sample);
+            }
             (Work::Predict(place), _) => self.predict(node, place, &mut facts)?,
             (Work::Explain { model, place }, Stage::Explain(it)) => {
                 self.explain(it.as_ref(), model, place, &context)?
@@ -41,12 +49,14 @@ impl Results<'_> {
     pub(crate) fn fit_together(&self, tasks: &[(TaskId, Digest)], device: Device) -> Result<Vec<Result<()>>> {
         let node = self.plan.task(tasks[0].0).node;
         let Stage::Model(learner) = &self.node(node).stage else { bail!("only a model is fitted on folds together") };
-        let rows =
-            tasks.iter().map(|&(task, _)| self.rows_into(node, self.place(task)?)).collect::<Result<Vec<_>>>()?;
+        let sample = |&(task, _): &_| Ok(self.sample(node, self.place(task)?).on(device));
+        let samples = tasks.iter().map(sample).collect::<Result<Vec<_>>>()?;
+        let rows = samples.iter().map(|sample| sample.rows_into(node)).collect::<Result<Vec<_>>>()?;
         let folds: Vec<_> = rows.iter().zip(tasks).map(|(rows, it)| (&**rows, self.context(it.0, device))).collect();
         let artifacts = learner.fit_together(&folds);
         ensure!(artifacts.len() == tasks.len(), "the model answered for {} of {} folds", artifacts.len(), tasks.len());
-        Ok(tasks.iter().zip(artifacts).map(|(&(task, key), it)| self.store_fit(task, key, it?, device)).collect())
+        let fitted = tasks.iter().zip(artifacts).zip(&samples);
+        Ok(fitted.map(|((&(task, key), artifact), sample)| self.store_fit(task, key, artifact?, sample)).collect())
     }
 
     fn context(&self, task: TaskId, device: Device) -> foldwise_api::Task {
@@ -119,34 +129,24 @@ impl Results<'_> {
             train_rows: fold.train.len(),
             validation_rows: fold.validation.len(),
             test_rows: fold.test.len(),
+            rarest_in_validation: facts::rarest_in_validation(&fit),
         })
     }
 
-    fn fit(&self, id: NodeId, place: Place, context: &foldwise_api::Task) -> Result<Artifact> {
-        let (node, data) = (self.node(id), self.rows_into(id, place)?);
-        match &node.stage {
-            Stage::Transform(transformer) => transformer.fit(&data, context),
-            Stage::Resample(resampler) => resampler.fit(&data, context),
-            Stage::Model(learner) => learner.fit(&data, context),
-            Stage::Calibrate(it) => it.fit(&*self.predictor(node.parents[0], place, Device::Cpu)?, &data, context),
-            _ => bail!("a `{}` stage is not fitted", node.kind.name),
-        }
-    }
-
-    fn store_fit(&self, task: TaskId, key: Digest, artifact: Artifact, device: Device) -> Result<()> {
+    fn store_fit(&self, task: TaskId, key: Digest, artifact: Artifact, sample: &Sample) -> Result<()> {
         let (node, place) = (self.plan.task(task).node, self.place(task)?);
-        let mut facts = Facts::default();
+        let mut facts = Facts { parts: sample.parts(), ..Facts::default() };
         if self.node(node).passes_rows() {
-            let rows = self.pass_through(node, &artifact, &*self.rows_into(node, place)?)?;
+            let rows = sample.pass_through(node, &artifact)?;
             facts.passes = Some(content::of_fit_data(&self.memo.keep(Item::Rows(task, place.fold), rows)));
         }
-        self.store(task, key, &self.memo.keep(Item::Artifact(task), artifact), facts, device)
+        self.store(task, key, &self.memo.keep(Item::Artifact(task), artifact), facts, sample.device)
     }
 
     fn predict(&self, model: NodeId, place: Place, facts: &mut Facts) -> Result<Artifact> {
         let (test, source_rows) =
             self.test_rows(model, &self.folds(model, place.repeat)?.folds[place.fold as usize])?;
-        let probabilities = self.chain(model, place, Device::Cpu)?.predict(&test.frame)?;
+        let probabilities = self.sample(model, place).fitted(model)?.chain(Device::Cpu)?.predict(&test.frame)?;
         let classes = &self.dataset(model)?.classes;
         let artifact = predictions::store(&classes.names, source_rows, &test.labels, &probabilities)?;
         facts.metrics = fold_metrics(&test.labels, &probabilities, classes.positive).into_iter().collect();
@@ -163,11 +163,12 @@ impl Results<'_> {
         let folds = self.folds(model, place.repeat)?;
         let fold = &folds.folds[place.fold as usize];
         let (test, test_source_rows) = self.test_rows(model, fold)?;
-        let fitted = |stage| Ok((self.node(stage).kind.name, self.artifact(self.plan.fit(stage, place))?));
-        let fitted = self.plan.pipeline.fitted_chain(model).map(fitted).collect::<Result<Vec<_>>>()?;
+        let fitted = self.sample(model, place).fitted(model)?;
+        let artifacts: Vec<_> =
+            fitted.steps.iter().map(|step| (step.learner().0.name, step.artifact.clone())).collect();
         let fold = FittedFold {
-            chain: &self.chain(model, place, context.device)?,
-            fitted: &fitted,
+            chain: &fitted.chain(context.device)?,
+            fitted: &artifacts,
             classes: &self.dataset(model)?.classes,
             train: &self.rows_under_split(model)?.take(&fold.train),
             test: &test,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldwise_analysis::metrics::Metric;
-use foldwise_api::{Digest, Hasher};
+use foldwise_api::{Digest, FitData, Hasher, HeldOutRequest, HeldOutRows};
 use serde::{Deserialize, Serialize};
 
 use crate::spec::Node;
@@ -22,6 +22,9 @@ pub struct Facts {
     /// Of a fit that passes rows on: their content.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passes: Option<Digest>,
+    /// The keys of results that the task kept for others to use: held-out predictions, and fits on inner folds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Digest>,
     /// Of a prediction.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<Metric, Option<f64>>,
@@ -56,4 +59,26 @@ pub struct FoldFacts {
     pub train_rows: usize,
     pub validation_rows: usize,
     pub test_rows: usize,
+    /// The fewest validation rows of any class that the training rows have.
+    pub rarest_in_validation: usize,
+}
+
+impl FoldFacts {
+    pub fn is_validation_enough(&self, request: HeldOutRequest) -> bool {
+        is_validation_enough(self.rarest_in_validation, request)
+    }
+}
+
+pub fn is_validation_enough(rarest_in_validation: usize, request: HeldOutRequest) -> bool {
+    match request.rows {
+        HeldOutRows::Auto => rarest_in_validation >= request.enough_per_class,
+        rows => rows == HeldOutRows::Validation,
+    }
+}
+
+/// See [`FoldFacts::rarest_in_validation`].
+pub fn rarest_in_validation(data: &FitData) -> usize {
+    let Some(validation) = &data.validation else { return 0 };
+    let counts = validation.class_counts(data.classes.len()).into_iter().zip(&data.real_counts);
+    counts.filter(|(_, trained)| **trained > 0).map(|(count, _)| count).min().unwrap_or(0)
 }

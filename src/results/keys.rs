@@ -4,7 +4,8 @@
 //! |---|---|
 //! | load | the files' bytes; the columns that splits group by |
 //! | split | the repeat's seed; the table's content |
-//! | fit | the seed; the content of the training and validation rows that reach it; to calibrate, the fitted model |
+//! | fit | the seed; the content of the training and validation rows that reach it; to combine, the fitted models |
+//! | a trial, or a fit that uses inner folds | the fold's rows as they were loaded; the split; the settings of the chain above |
 //! | predict | (no parameters) the fitted chain; the test rows; the positive class |
 //! | explain | the seed; all that decides the fold's predictions |
 //! | gather | the models' names and results; for a report, every stage above it |
@@ -22,7 +23,7 @@ use crate::plan::{Place, Task, TaskId, Work};
 use crate::spec::NodeId;
 
 /// Raise it when the engine's own tables or facts change: assignments, predictions, fold metrics.
-const ENGINE_VERSION: u64 = 1;
+pub(super) const ENGINE_VERSION: u64 = 1;
 
 impl Results<'_> {
     /// The task's inputs must be finished. Only a `load` task can fail, since it reads its files here.
@@ -41,16 +42,29 @@ impl Results<'_> {
                 self.plan.pipeline.group_columns(id).iter().for_each(|column| _ = key.text(column));
                 self.files.lock().map(|mut held| held.insert(id, files)).ok();
             }
-            (Work::Fit(place), _) => {
-                let learner = self.plan.pipeline.learner_of(id);
-                key.digest(&self.passed_on(self.node(learner).parents[0], place));
-                let above = self.plan.pipeline.lineage(node.parents[0]);
-                self.add_fitted(&mut key, above.into_iter().skip_while(|&above| above != learner), place);
+            (Work::Trial { trial, place }, _) => return self.sample(id, place).trial_key(id, trial as usize),
+            (Work::Fit(place), Stage::Search(_)) => {
+                key.digest(&self.passed_on(node.inputs[0], place)).digest(&self.sample(id, place).refit_key(id));
             }
+            (Work::Fit(place), Stage::Combine(combiner)) => {
+                let fold = self.fold_facts(id, place);
+                key.digest(&fold.fit);
+                for &member in &node.parents {
+                    let name = if node.takes_several() { &self.node(member).name } else { "" };
+                    key.text(name).digest(&self.fitted_digest(member, place));
+                }
+                if node.reads_positive() {
+                    self.add_positive(&mut key, id);
+                }
+                if !fold.is_validation_enough(combiner.held_out()) {
+                    key.digest(&self.sample(id, place).refit_key(id));
+                }
+            }
+            (Work::Fit(place), _) => _ = key.digest(&self.passed_on(node.parents[0], place)),
             (Work::Predict(place), _) => {
                 let fold = self.fold_facts(id, place);
                 self.add_positive(key.digest(&fold.fit).digest(&fold.test), id);
-                self.add_fitted(&mut key, self.plan.pipeline.fitted_chain(id), place);
+                key.digest(&self.fitted_digest(id, place));
             }
             (Work::Explain { model, place }, _) => {
                 _ = key.digest(&self.finished(self.plan.predict(model, place)).record.key)
@@ -72,11 +86,11 @@ impl Results<'_> {
         let (seed, fold) = match work {
             Work::Load | Work::Predict(_) => return 0,
             Work::Split { repeat } => (of_repeat(node, repeat), 0),
-            Work::Fit(place) => (of_repeat(node, place.repeat), place.fold),
+            Work::Fit(place) | Work::Trial { place, .. } => (of_repeat(node, place.repeat), place.fold),
             Work::Explain { model, place } => (of_repeat(model, place.repeat), place.fold),
             Work::Gather => (self.plan.pipeline.seed, 0),
         };
-        Hasher::new("seed").number(seed).number(fold.into()).text(self.node(node).kind.name).finish().to_seed()
+        derive_seed(seed, fold, self.node(node).kind.name)
     }
 
     /// The content of the rows that a stage passes on.
@@ -84,14 +98,24 @@ impl Results<'_> {
         self.facts(self.plan.fit(stage, place)).passes.unwrap_or_else(|| self.fold_facts(stage, place).fit)
     }
 
-    fn add_fitted(&self, key: &mut Hasher, stages: impl IntoIterator<Item = NodeId>, place: Place) {
-        for stage in stages {
-            let kind = &self.node(stage).kind;
-            key.text(kind.name).number(kind.version.into()).digest(&self.digest(self.plan.fit(stage, place)));
+    /// Of a stage's artifact in a fold, those above it, and the code that restores them.
+    pub(super) fn fitted_digest(&self, stage: NodeId, place: Place) -> Digest {
+        let node = self.node(stage);
+        let mut hasher = Hasher::new("fitted");
+        let judge = matches!(node.stage, Stage::Search(_)).then(|| self.node(node.parents[0]));
+        for restorer in judge.into_iter().chain([node]) {
+            hasher.text(restorer.kind.name).number(restorer.kind.version.into());
+            if matches!(&restorer.stage, Stage::Model(learner) if !learner.files().is_empty()) {
+                hasher.digest(&restorer.identity);
+            }
         }
+        for &input in node.inputs.iter().filter(|&&input| self.node(input).is_fitted()) {
+            hasher.digest(&self.fitted_digest(input, place));
+        }
+        hasher.digest(&self.digest(self.plan.fit(stage, place))).finish()
     }
 
-    fn add_positive(&self, key: &mut Hasher, stage: NodeId) {
+    pub(super) fn add_positive(&self, key: &mut Hasher, stage: NodeId) {
         key.number(self.data_facts(stage).positive.map_or(u64::MAX, |class| class as u64));
     }
 
@@ -118,6 +142,10 @@ impl Results<'_> {
             }
         }
     }
+}
+
+pub(super) fn derive_seed(seed: u64, fold: u32, purpose: &str) -> u64 {
+    Hasher::new("seed").number(seed).number(fold.into()).text(purpose).finish().to_seed()
 }
 
 /// Whole files, on every run: times of modification are never trusted.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use foldwise_api::{Artifact, Column, FitData, Folds, Rows};
+use foldwise_api::{Artifact, Column, Digest, FitData, Fold, Folds, Frame, Rows};
 
 use crate::plan::TaskId;
 
@@ -17,6 +17,8 @@ pub enum Item {
     Folds(TaskId),
     /// The rows that a task passes on to a fold.
     Rows(TaskId, u32),
+    /// What no task stands for, such as an inner fold's rows, by a digest of all that decides it.
+    Derived(Digest),
 }
 
 pub trait Weighed: Any + Send + Sync {
@@ -98,6 +100,18 @@ impl Weighed for Artifact {
 impl Weighed for Folds {
     fn bytes(&self) -> usize {
         4 * self.groups.len() * (self.folds.len() + 1)
+    }
+}
+
+impl Weighed for Vec<Arc<Fold>> {
+    fn bytes(&self) -> usize {
+        self.iter().map(|fold| 4 * (fold.train.len() + fold.validation.len() + fold.test.len())).sum()
+    }
+}
+
+impl Weighed for Frame {
+    fn bytes(&self) -> usize {
+        8 * self.width() * self.rows()
     }
 }
 

@@ -4,10 +4,13 @@ mod assignment;
 mod content;
 mod execute;
 mod facts;
+mod held_out;
 mod keys;
 mod memo;
 mod predictions;
 mod replay;
+mod sample;
+mod search;
 mod study;
 pub mod tables;
 
@@ -16,12 +19,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
 pub use facts::{DataFacts, Facts, FoldFacts};
-use foldwise_api::{Dataset, Digest, Hasher, SourceFile};
+use foldwise_api::{Dataset, Digest, Hasher, SourceFile, Stage};
 use foldwise_cache::{Cache, Lookup, Record};
 pub use keys::read_files;
 use memo::Memo;
+pub use sample::Sample;
 
-use crate::plan::{Place, Plan, TaskId};
+use crate::plan::{Place, Plan, TaskId, Work};
 use crate::spec::{Node, NodeId, Pipeline};
 
 /// Filled in as tasks finish, and shared by the threads of a run.
@@ -138,6 +142,19 @@ impl<'a> Results<'a> {
 
     pub(crate) fn facts(&self, task: TaskId) -> &Facts {
         &self.finished(task).record.facts
+    }
+
+    /// Whether the task takes an accelerator when the run has one. A combination does if it fits networks on inner
+    /// folds, which is known once its split is finished.
+    pub fn uses_accelerator(&self, task: TaskId) -> bool {
+        let (id, work) = (self.plan.task(task).node, self.plan.task(task).work);
+        match (work, &self.node(id).stage) {
+            (Work::Fit(place), Stage::Combine(combiner)) if self.node(id).refit.uses_accelerator => {
+                self.record(self.plan.fit(self.split_of(id), place)).is_some()
+                    && !self.fold_facts(id, place).is_validation_enough(combiner.held_out())
+            }
+            _ => self.plan.runs_a_network(task),
+        }
     }
 
     /// Of the table that a stage comes from.

@@ -1,7 +1,9 @@
-//! A model's answers for one fold's test rows, as a table.
+//! A model's answers for rows that it was not fitted on, as a table.
 
-use anyhow::{Result, ensure};
-use foldwise_api::{Artifact, Probabilities, Table, Text};
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+use foldwise_api::{Artifact, HeldOut, Probabilities, Table, Text};
 
 pub fn store(
     classes: &[String],
@@ -28,5 +30,18 @@ pub fn restore(artifact: &Artifact, classes: &[String]) -> Result<Probabilities>
     let table = artifact.table("predictions")?;
     let columns = classes.iter().map(|name| table.floats(&format!("p_{name}"))).collect::<Result<Vec<_>>>()?;
     let values = (0..table.rows()).flat_map(|row| columns.iter().map(move |column| column[row])).collect();
-    Ok(Probabilities { classes: classes.len(), values })
+    let probabilities = Probabilities::new(classes.len(), values);
+    let predicted = class_codes(artifact, "predicted", classes)?;
+    Ok(Probabilities { decisions: (predicted != probabilities.most_probable()).then_some(predicted), ..probabilities })
+}
+
+pub fn restore_labelled(artifact: &Artifact, classes: &[String]) -> Result<HeldOut> {
+    Ok(HeldOut { labels: class_codes(artifact, "label", classes)?, probabilities: restore(artifact, classes)? })
+}
+
+fn class_codes(artifact: &Artifact, column: &str, classes: &[String]) -> Result<Vec<u32>> {
+    let codes: HashMap<&str, u32> = classes.iter().map(String::as_str).zip(0..).collect();
+    let code = |name: Option<&str>| codes.get(name?).copied();
+    let names = artifact.table("predictions")?.text(column)?;
+    names.iter().map(code).collect::<Option<_>>().context("stored predictions name a class that the table lacks")
 }

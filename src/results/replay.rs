@@ -1,14 +1,12 @@
-//! Rebuilds a fold's rows and fitted chain from stored artifacts.
+//! Rebuilds tables, folds and their rows from stored artifacts.
 //!
 //! The cache holds the table once, and then only row numbers and fitted state. Test rows leave this file only through
-//! [`Results::test_rows`], which no fit calls.
+//! [`Results::test_rows`], which no fit calls on an outer fold.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use foldwise_api::{
-    Artifact, Chain, Conform, Dataset, Device, FitData, Fold, Folds, Predictor, Rows, Select, Stage, Transform,
-};
+use foldwise_api::{Artifact, Conform, Dataset, FitData, Fold, Folds, Rows, Stage, Transform};
 
 use super::memo::Item;
 use super::{Results, assignment};
@@ -73,67 +71,9 @@ impl Results<'_> {
         let data = FitData::new(self.dataset(stage)?.classes.names.clone(), rows.take(&fold.train), validation);
         transformed(&data, &Conform::to(&data.train.frame))
     }
-
-    /// What a stage passes on to the fits below it.
-    pub(super) fn rows_from(&self, stage: NodeId, place: Place) -> Result<Arc<FitData>> {
-        let task = self.plan.fit(stage, place);
-        self.memo.get_or_make(Item::Rows(task, place.fold), || match self.node(stage).stage {
-            Stage::Split(_) => self.cut(stage, &self.folds(stage, place.repeat)?.folds[place.fold as usize]),
-            _ => self.pass_through(stage, &*self.artifact(task)?, &*self.rows_into(stage, place)?),
-        })
-    }
-
-    /// What a stage is fitted on. For a calibration, that is what its model was fitted on.
-    pub(super) fn rows_into(&self, stage: NodeId, place: Place) -> Result<Arc<FitData>> {
-        self.rows_from(self.node(self.plan.pipeline.learner_of(stage)).parents[0], place)
-    }
-
-    pub(super) fn pass_through(&self, stage: NodeId, artifact: &Artifact, data: &FitData) -> Result<FitData> {
-        match &self.node(stage).stage {
-            Stage::Resample(resampler) => {
-                Ok(FitData { train: resampler.apply(artifact, &data.train)?, ..data.clone() })
-            }
-            _ => transformed(data, &*self.transform(stage, artifact)?),
-        }
-    }
-
-    fn transform(&self, stage: NodeId, artifact: &Artifact) -> Result<Arc<dyn Transform>> {
-        match &self.node(stage).stage {
-            Stage::Transform(transformer) => transformer.restore(artifact),
-            _ => {
-                let kept = artifact.table("kept")?.text("feature")?;
-                Ok(Arc::new(Select(kept.iter().flatten().map(str::to_owned).collect())))
-            }
-        }
-    }
-
-    pub(super) fn predictor(&self, model: NodeId, place: Place, device: Device) -> Result<Arc<dyn Predictor>> {
-        let (node, artifact) = (self.node(model), self.artifact(self.plan.fit(model, place))?);
-        match &node.stage {
-            Stage::Model(learner) => learner.restore(&artifact, device),
-            Stage::Calibrate(calibrator) => {
-                calibrator.restore(&artifact, self.predictor(node.parents[0], place, device)?)
-            }
-            _ => bail!("`{}` is not a model", node.name),
-        }
-    }
-
-    /// From rows as they were loaded to a model's probabilities.
-    pub fn chain(&self, model: NodeId, place: Place, device: Device) -> Result<Chain> {
-        let folds = self.folds(model, place.repeat)?;
-        let conform = Conform::to_rows(&self.rows_under_split(model)?.frame, &folds.folds[place.fold as usize].train);
-        let mut transforms: Vec<Arc<dyn Transform>> = vec![Arc::new(conform)];
-        let learner = self.plan.pipeline.learner_of(model);
-        for stage in self.plan.pipeline.fitted_chain(model).take_while(|&stage| stage != learner) {
-            if !matches!(self.node(stage).stage, Stage::Resample(_)) {
-                transforms.push(self.transform(stage, &*self.artifact(self.plan.fit(stage, place))?)?);
-            }
-        }
-        Ok(Chain { transforms, predictor: self.predictor(model, place, device)? })
-    }
 }
 
-fn transformed(data: &FitData, transform: &dyn Transform) -> Result<FitData> {
+pub(super) fn transformed(data: &FitData, transform: &dyn Transform) -> Result<FitData> {
     let apply = |rows: &Rows| anyhow::Ok(Rows { frame: transform.apply(&rows.frame)?, labels: rows.labels.clone() });
     Ok(FitData {
         train: apply(&data.train)?,

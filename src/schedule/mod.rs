@@ -171,7 +171,7 @@ impl<'a> Coordinator<'a> {
     }
 
     fn needs_accelerator(&self, task: TaskId) -> bool {
-        !self.leased.is_empty() && self.results.plan.uses_accelerator(task)
+        !self.leased.is_empty() && self.results.uses_accelerator(task)
     }
 
     fn enqueue(&mut self, task: TaskId) {
@@ -196,7 +196,12 @@ impl<'a> Coordinator<'a> {
     /// All the pending folds of one stage, with a free accelerator's place and lease.
     fn next_for_accelerator(&mut self) -> Option<(usize, FileLock, Vec<Claimed>)> {
         let plan = &self.results.plan;
-        let is_late = |task: TaskId| matches!(self.states[task], State::Waiting(_)) && self.needs_accelerator(task);
+        // Only a model's folds gain from one batch, and a search's later tasks wait for its earlier ones.
+        let is_late = |task: TaskId| {
+            matches!(self.states[task], State::Waiting(_))
+                && self.needs_accelerator(task)
+                && plan.pipeline.nodes[plan.task(task).node].trials.is_empty()
+        };
         let whole = self.for_accelerator.iter().filter(|(stage, _)| !plan.tasks_of(**stage).any(is_late));
         let (&stage, _) = whole.max_by_key(|(stage, tasks)| (self.priorities[tasks[0]].0, Reverse(**stage)))?;
         let mut free = self.request.accelerators.iter().enumerate().filter(|(place, _)| !self.leased[*place]);

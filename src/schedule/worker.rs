@@ -5,10 +5,10 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use foldwise_api::{Device, Digest};
+use foldwise_api::{Device, Digest, Stage};
 use foldwise_cache::{Claim, Damaged};
 
-use crate::plan::{Task, TaskId, Work};
+use crate::plan::{Task, TaskId};
 use crate::results::Results;
 
 /// A task that this process alone is to compute.
@@ -60,9 +60,9 @@ impl Worker<'_> {
 
     /// Tasks of one stage, under one lease.
     pub fn run_batch(&self, batch: Vec<Claimed>, device: Device) {
-        let Some(first) =
-            batch.first().map(|it| it.task).filter(|&it| matches!(self.results.plan.task(it).work, Work::Fit(_)))
-        else {
+        let plan = &self.results.plan;
+        let is_model = |&task: &TaskId| matches!(plan.pipeline.nodes[plan.task(task).node].stage, Stage::Model(_));
+        let Some(first) = batch.first().map(|it| it.task).filter(is_model) else {
             return batch.into_iter().for_each(|claimed| self.run(claimed, device));
         };
         let started = Instant::now();

@@ -2,22 +2,23 @@
 
 use std::collections::HashMap;
 
-use foldwise_api::{Kind, Stage};
+use foldwise_api::{Hasher, Kind, Stage};
 use serde_json::Value as Json;
 
 use super::diagnostics::{Diagnostics, Span, suggest};
-use super::document::{Declared, no_such_stage};
+use super::document::{Declared, Open, no_such_stage};
 use super::each::{self, MAX_STAGES, Variant};
 use super::yaml::{Map, Yaml};
-use super::{Node, NodeId, placement, typed};
+use super::{Node, NodeId, build_in, placement, trials, typed};
 
-pub fn link(stages: &[Declared], kinds: &[Kind], seed: u64, diagnostics: &mut Diagnostics) -> Vec<Node> {
+pub fn link(stages: &[Declared], kinds: &[Kind], seed: u64, open: Open, diagnostics: &mut Diagnostics) -> Vec<Node> {
     let places = stages.iter().enumerate().map(|(place, stage)| (stage.name.as_str(), place)).collect();
     let mut linker = Linker {
         stages,
         places,
         kinds,
         seed,
+        open,
         schemas: HashMap::new(),
         drafts: Vec::new(),
         built: vec![None; stages.len()],
@@ -46,6 +47,7 @@ struct Linker<'a> {
     places: HashMap<&'a str, usize>,
     kinds: &'a [Kind],
     seed: u64,
+    open: Open<'a>,
     schemas: HashMap<&'static str, Json>,
     drafts: Vec<Vec<Draft>>,
     built: Vec<Option<Vec<NodeId>>>,
@@ -127,7 +129,7 @@ impl Linker<'_> {
         let Some(parents) = parents else { return Vec::new() };
         let one_name =
             from.and_then(Yaml::text).or_else(|| from.filter(|from| from.items().len() == 1)?.items()[0].text());
-        match one_name.filter(|_| !matches!(draft.stage, Stage::Summary(_))) {
+        match one_name.filter(|_| !placement::joins_variants(&draft.stage)) {
             // A stage follows each variant of its parent, unless it names one of them.
             Some(name) => {
                 let inherited = |node: &Node| if name.contains('[') { Vec::new() } else { node.suffix.clone() };
@@ -155,15 +157,36 @@ impl Linker<'_> {
             return None;
         }
         let suffix = [inherited, draft.variant.suffix.clone()].concat();
-        let (stage, _) = (draft.kind.build)(&draft.settings).ok()?;
-        let mut node = Node::new(declared, suffix, draft.kind, stage, &draft.settings, self.seed);
+        let (stage, _) = build_in(&declared.folder, &draft.kind, &draft.settings).ok()?;
+        let files = self.file_digests(declared, &stage);
+        let mut node = Node::new(declared, suffix, draft.kind, stage, &draft.settings, files, self.seed);
         node.written = draft.variant.settings.clone();
         node.sound = draft.sound;
         node.attach(parents, &self.nodes);
         placement::check(&node, from, &self.nodes, self.diagnostics).then(|| {
+            node.trials = trials::of(&node, &self.nodes, self.diagnostics);
             self.nodes.push(node);
             self.nodes.len() - 1
         })
+    }
+
+    /// Read with the pipeline, so that an edited file changes recipes as an edited setting does.
+    fn file_digests(&mut self, declared: &Declared, stage: &Stage) -> Option<Json> {
+        let Stage::Model(learner) = stage else { return None };
+        let mut digests = serde_json::Map::new();
+        for file in learner.files() {
+            match (self.open)(&declared.folder.join(file)) {
+                Ok(text) => {
+                    _ = digests.insert(file.into(), Hasher::new("file").text(&text).finish().to_string().into())
+                }
+                Err(error) => {
+                    let span = declared.settings.get("files").map_or(&declared.span, |files| &files.span);
+                    let help = "paths are relative to the pipeline file";
+                    self.diagnostics.error(span, format!("cannot read `{file}`: {error}"), help);
+                }
+            }
+        }
+        (!digests.is_empty()).then(|| digests.into())
     }
 
     /// Nothing if any name leads nowhere.
@@ -197,7 +220,7 @@ impl Linker<'_> {
 
     /// The parents of a gathering stage that has no `from`. Nothing if a stage that might be one is broken.
     fn all_that_fit(&mut self, gatherer: &Stage) -> Option<Vec<NodeId>> {
-        let fits = |drafts: &Vec<Draft>| drafts.iter().any(|it| placement::accepts(gatherer, &it.stage, it.kind.name));
+        let fits = |drafts: &Vec<Draft>| drafts.iter().any(|it| placement::gathers(gatherer, &it.stage, it.kind.name));
         let places: Vec<usize> = (0..self.stages.len()).filter(|&place| fits(&self.drafts[place])).collect();
         let parents: Vec<NodeId> = places.into_iter().flat_map(|place| self.build(place)).collect();
         (!parents.is_empty() || self.diagnostics.errors() == 0).then_some(parents)

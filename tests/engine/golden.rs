@@ -34,7 +34,10 @@ fn pipeline() -> String {
             ("report", _) => "from: [evaluate, explain, significance-test]",
             ("evaluate", _) => "from: [gaussian-nb, logistic-regression]",
             ("explain", _) => "from: logistic-regression, rows: 2",
-            (_, Some(Stage::Calibrate(_))) => "from: gaussian-nb",
+            ("tune", _) => "from: random-forest, trials: 3",
+            ("cfa-sa", _) => "from: gaussian-nb, evaluations: 12",
+            ("ensemble", _) => "from: [gaussian-nb, logistic-regression]",
+            (_, Some(Stage::Combine(_))) => "from: gaussian-nb",
             _ => "from: scale",
         }
         .to_owned();

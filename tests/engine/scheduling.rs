@@ -75,7 +75,7 @@ impl Learner for Fake {
 
 impl Predictor for Fake {
     fn predict(&self, frame: &Frame) -> Result<Probabilities> {
-        Ok(Probabilities { classes: 2, values: vec![0.5; 2 * frame.rows()] })
+        Ok(Probabilities::new(2, vec![0.5; 2 * frame.rows()]))
     }
 }
 

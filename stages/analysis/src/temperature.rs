@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use foldwise_api::{
-    Artifact, Attributions, Calibrator, FitData, Frame, Parameters, Predictor, Probabilities, Stage, Table, Task,
+    Artifact, Attributions, Classes, Combiner, Frame, HeldOut, HeldOutRequest, HeldOutRows, Member, Parameters,
+    Predictor, Probabilities, Stage, Table, Task,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,22 +23,36 @@ const FLOOR: f64 = 1e-12;
 const TIE_BREAK: f64 = 1e-9;
 /// The temperature is learnt mostly from the misclassified rows.
 const FEW_ERRORS: usize = 5;
+/// Validation rows of each class. One temperature needs fewer than weights or an operating point do.
+const ENOUGH_PER_CLASS: usize = 20;
 
-/// Calibrates a model's probabilities: divides its logits by one temperature, fitted on the validation rows.
+/// Calibrates a model's probabilities: divides its logits by one temperature, fitted on held-out predictions.
 ///
-/// The temperature minimises the validation log-loss, between 0.01 and 100, and never leaves that loss higher than it
+/// The temperature minimises the held-out log-loss, between 0.01 and 100, and never leaves that loss higher than it
 /// was. It cannot change the predicted class, so it cannot undo the shift towards rare classes that `smote` or class
-/// weights cause. A bias per class can. If no validation row is misclassified the loss has no minimum: the model is
-/// then made only as confident as that many rows can justify, and a note says so. The `split` above needs `validation`.
+/// weights cause. A bias per class can. If no held-out row is misclassified the loss has no minimum: the model is
+/// then made only as confident as that many rows can justify, and a note says so. The `split` above needs `validation`,
+/// unless `held_out` is `inner`.
 ///
 /// Tables: `temperature` (temperature, loss_before, loss_after, floor) and `biases` (class, bias). `floor` is added to
 /// each probability first, and is 0 unless the model gave some a zero.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TemperatureScale {
     /// Whether to add a bias to each class's logit. Left out, it does so when the training classes were rebalanced by
     /// resampling or by weights. `false` is plain temperature scaling.
     pub bias: Option<bool>,
+    /// The predictions to learn from. `auto` takes the validation rows if they have 20 of each class.
+    pub held_out: HeldOutRows,
+    /// How many inner folds, when they are used.
+    #[schemars(range(min = 2, max = 100))]
+    pub folds: usize,
+}
+
+impl Default for TemperatureScale {
+    fn default() -> Self {
+        Self { bias: None, held_out: HeldOutRows::Auto, folds: 3 }
+    }
 }
 
 impl Parameters for TemperatureScale {
@@ -45,58 +60,62 @@ impl Parameters for TemperatureScale {
     const VERSION: u32 = 1;
 
     fn into_stage(self) -> Stage {
-        Stage::Calibrate(Box::new(self))
+        Stage::Combine(Box::new(self))
     }
 }
 
-impl Calibrator for TemperatureScale {
-    fn fit(&self, model: &dyn Predictor, data: &FitData, _: &Task) -> Result<Artifact> {
-        let rows = data.validation.as_ref().filter(|rows| !rows.is_empty());
-        let rows = rows.context("there are no validation rows to calibrate on: raise `validation` in the split")?;
-        let probabilities = model.predict(&rows.frame)?;
+impl Combiner for TemperatureScale {
+    fn held_out(&self) -> HeldOutRequest {
+        HeldOutRequest { rows: self.held_out, inner_folds: self.folds, enough_per_class: ENOUGH_PER_CLASS }
+    }
+
+    fn needs_validation(&self) -> bool {
+        self.held_out != HeldOutRows::Inner
+    }
+
+    fn fit(&self, members: &[Member], classes: &Classes, _: &Task) -> Result<Artifact> {
+        let (HeldOut { labels, probabilities }, names) = (&members[0].held_out, &classes.names);
         let rules_out = |(row, &label): (&[f64], &u32)| row.contains(&0.0) || row[label as usize] < FLOOR;
-        let floor = if probabilities.rows().zip(rows.labels.iter()).any(rules_out) { FLOOR } else { 0.0 };
-        let logits = logits(probabilities, floor);
+        let floor = if probabilities.rows().zip(labels).any(rules_out) { FLOOR } else { 0.0 };
+        let logits = logits(probabilities.clone(), floor);
         ensure!(logits.iter().all(|logit| logit.is_finite()), "the model's probabilities are not all numbers");
 
-        let classes = data.classes.len();
-        let has_biases =
-            self.bias.unwrap_or_else(|| model.weights_classes() || data.class_counts() != data.real_counts);
-        let validation = Validation { logits, labels: &rows.labels, classes };
+        let classes = names.len();
+        let has_biases = self.bias.unwrap_or(members[0].is_rebalanced);
+        let validation = Validation { logits, labels, classes };
         let mut unchanged = vec![0.0; if has_biases { 1 + classes } else { 1 }];
         unchanged[0] = 1.0;
 
         let mut notes = Vec::new();
         let mut point = minimise(unchanged.clone(), SHARPNESS, |point| validation.expand(point, 0.0));
         let answers = validation.calibrated(&point).predicted();
-        let errors = answers.iter().zip(rows.labels.iter()).filter(|(answer, label)| answer != label).count();
+        let errors = answers.iter().zip(labels).filter(|(answer, label)| answer != label).count();
         // A few rows often flatter a model, the more so with biases to fit, and sharpening makes its errors costly.
         if errors == 0 || (has_biases && point[0] > 1.0) {
             // After n rows without an error, Laplace's rule of succession expects one in n + 2.
-            let doubt = 1.0 / (rows.len() + 2) as f64;
+            let doubt = 1.0 / (labels.len() + 2) as f64;
             point = minimise(unchanged.clone(), 1.0..=*SHARPNESS.end(), |point| validation.expand(point, doubt));
         }
         if errors == 0 {
             notes.push(
-                "no validation row is misclassified, so the temperature was held at the bound that so few rows \
-                 justify: raise `validation` in the split"
+                "no held-out row is misclassified, so the temperature was held at the bound that so few rows justify"
                     .to_owned(),
             );
         } else if point[0] == *SHARPNESS.start() || point[0] == *SHARPNESS.end() {
-            let why = if point[0] < 1.0 { "say little of the validation rows' classes" } else { "barely vary" };
+            let why = if point[0] < 1.0 { "say little of the held-out rows' classes" } else { "barely vary" };
             notes.push(format!("the temperature stopped at its bound of {}: the probabilities {why}", 1.0 / point[0]));
         } else if errors < FEW_ERRORS {
             notes.push(format!(
-                "fewer than {FEW_ERRORS} validation rows are misclassified, so the temperature is noisy and may not \
-                 help: compare log_loss with the uncalibrated model's, or raise `validation` in the split"
+                "fewer than {FEW_ERRORS} held-out rows are misclassified, so the temperature is noisy and may not \
+                 help: compare log_loss with the uncalibrated model's"
             ));
         }
         let loss_before = validation.log_loss(&unchanged);
         if validation.log_loss(&point) > loss_before {
             point = unchanged;
         }
-        let absent = data.classes.iter().zip(rows.class_counts(classes)).filter(|&(_, rows)| has_biases && rows == 0);
-        notes.extend(absent.map(|(class, _)| format!("class `{class}` has no validation row, so its bias is a guess")));
+        let absent = names.iter().zip(0..).filter(|(_, class)| has_biases && !labels.contains(class));
+        notes.extend(absent.map(|(class, _)| format!("class `{class}` has no held-out row, so its bias is a guess")));
 
         let fit = Table::new()
             .with("temperature", vec![1.0 / point[0]])
@@ -104,11 +123,12 @@ impl Calibrator for TemperatureScale {
             .with("loss_after", vec![validation.log_loss(&point)])
             .with("floor", vec![floor]);
         point.resize(1 + classes, 0.0);
-        let biases = Table::new().with_text("class", &data.classes).with("bias", point[1..].to_vec());
+        let biases = Table::new().with_text("class", names).with("bias", point[1..].to_vec());
         Ok(Artifact::new().with("temperature", fit).with("biases", biases).with_notes(notes))
     }
 
-    fn restore(&self, artifact: &Artifact, model: Arc<dyn Predictor>) -> Result<Arc<dyn Predictor>> {
+    fn restore(&self, artifact: &Artifact, mut members: Vec<Arc<dyn Predictor>>) -> Result<Arc<dyn Predictor>> {
+        let model = members.pop().context("there is no model to calibrate")?;
         let value = |name| artifact.table("temperature")?.floats(name)?.first().copied().context("the fit is empty");
         let biases = artifact.table("biases")?.floats("bias")?.to_vec();
         Ok(Arc::new(Calibrated { model, sharpness: 1.0 / value("temperature")?, floor: value("floor")?, biases }))
@@ -190,9 +210,12 @@ struct Calibrated {
 
 impl Predictor for Calibrated {
     fn predict(&self, frame: &Frame) -> Result<Probabilities> {
-        let mut logits = logits(self.model.predict(frame)?, self.floor);
+        let mut answers = self.model.predict(frame)?;
+        ensure!(answers.classes == self.biases.len(), "the calibration is of another number of classes");
+        let decisions = answers.decisions.take();
+        let mut logits = logits(answers, self.floor);
         rescale(&mut logits, self.sharpness, &self.biases);
-        Ok(Probabilities::from_logits(self.biases.len(), logits))
+        Ok(Probabilities { decisions, ..Probabilities::from_logits(self.biases.len(), logits) })
     }
 
     fn weights_classes(&self) -> bool {

@@ -24,6 +24,16 @@ impl Chain {
     }
 }
 
+impl Predictor for Chain {
+    fn predict(&self, frame: &Frame) -> Result<Probabilities> {
+        Chain::predict(self, frame)
+    }
+
+    fn weights_classes(&self) -> bool {
+        self.predictor.weights_classes()
+    }
+}
+
 fn find<'a>(frame: &'a Frame, name: &str, usual_place: usize) -> Result<&'a Feature> {
     let in_place = frame.features.get(usual_place).filter(|feature| feature.name == name);
     in_place
@@ -44,12 +54,23 @@ impl Transform for Select {
 /// The first transform of every chain: gives rows the columns and levels of the fold's training rows.
 ///
 /// Without it, a level that only test rows have would reach the fit through the list of levels.
+#[derive(Clone, Debug)]
 pub struct Conform {
-    /// Each column's name, with its levels if it is categorical.
-    columns: Vec<(String, Option<Arc<Vec<String>>>)>,
+    columns: Vec<ConformedColumn>,
 }
 
+/// A column's name, with its sorted levels if it is categorical.
+pub type ConformedColumn = (String, Option<Arc<Vec<String>>>);
+
 impl Conform {
+    pub fn of_columns(columns: Vec<ConformedColumn>) -> Self {
+        Self { columns }
+    }
+
+    pub fn columns(&self) -> &[ConformedColumn] {
+        &self.columns
+    }
+
     pub fn to(train: &Frame) -> Self {
         Self::to_places(train, 0..train.rows())
     }

@@ -6,6 +6,7 @@
 mod chain;
 pub mod cholesky;
 mod frame;
+mod held_out;
 mod parameters;
 mod probabilities;
 mod rows;
@@ -14,15 +15,15 @@ mod study;
 pub mod sums;
 mod task;
 
-pub use chain::{Chain, Conform, Select};
+pub use chain::{Chain, Conform, ConformedColumn, Select};
 pub use foldwise_table::{Artifact, Cell, Column, Digest, Hasher, NULL_INDEX, Table, Text};
 pub use frame::{Feature, Frame, Indicator, MISSING, Matrix, UNSEEN, Values};
+pub use held_out::{Candidate, Combiner, HeldOut, HeldOutRequest, HeldOutRows, Judge, Member, Searcher};
 pub use parameters::{Kind, OneOrMany, Parameters, Placement, Problem, Upstream, closest};
 pub use probabilities::Probabilities;
 pub use rows::{Classes, Dataset, FitData, Fold, Folds, Rows};
 pub use stage::{
-    Attributions, Calibrator, Learner, Predictor, Resampler, Source, SourceFile, Splitter, Stage, Transform,
-    Transformer,
+    Attributions, Learner, Predictor, Resampler, Source, SourceFile, Splitter, Stage, Transform, Transformer,
 };
 pub use study::{
     Cohorts, ExplainedFold, Explainer, FittedFold, StageInfo, Study, Summariser, TestedCohort, TestedFold, TestedModel,

@@ -5,9 +5,15 @@
 pub struct Probabilities {
     pub classes: usize,
     pub values: Vec<f64>,
+    /// Each row's class, from a model that does not always answer with the most probable one.
+    pub decisions: Option<Vec<u32>>,
 }
 
 impl Probabilities {
+    pub fn new(classes: usize, values: Vec<f64>) -> Self {
+        Self { classes, values, decisions: None }
+    }
+
     /// The softmax of each row. A class with a logit of minus infinity gets 0.
     pub fn from_logits(classes: usize, mut values: Vec<f64>) -> Self {
         for row in values.chunks_exact_mut(classes) {
@@ -16,7 +22,7 @@ impl Probabilities {
             let total: f64 = row.iter().sum();
             row.iter_mut().for_each(|value| *value /= total);
         }
-        Self { classes, values }
+        Self::new(classes, values)
     }
 
     pub fn rows(&self) -> std::slice::ChunksExact<'_, f64> {
@@ -28,8 +34,13 @@ impl Probabilities {
         self.rows().map(|row| row[class]).collect()
     }
 
-    /// Each row's most probable class; the first on a tie.
+    /// The model's answer for each row.
     pub fn predicted(&self) -> Vec<u32> {
+        self.decisions.clone().unwrap_or_else(|| self.most_probable())
+    }
+
+    /// Each row's most probable class; the first on a tie.
+    pub fn most_probable(&self) -> Vec<u32> {
         let best =
             |row: &[f64]| (0..row.len()).fold(0, |best, class| if row[class] > row[best] { class } else { best });
         self.rows().map(|row| best(row) as u32).collect()

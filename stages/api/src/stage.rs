@@ -10,7 +10,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::{
-    Artifact, Dataset, Device, Explainer, FitData, Folds, Frame, Probabilities, Problem, Rows, Summariser, Task,
+    Artifact, Combiner, Dataset, Device, Explainer, FitData, Fold, Folds, Frame, Probabilities, Problem, Rows,
+    Searcher, Summariser, Task,
 };
 
 pub enum Stage {
@@ -19,12 +20,18 @@ pub enum Stage {
     Transform(Box<dyn Transformer>),
     Resample(Box<dyn Resampler>),
     Model(Box<dyn Learner>),
-    Calibrate(Box<dyn Calibrator>),
+    Search(Box<dyn Searcher>),
+    Combine(Box<dyn Combiner>),
     Explain(Box<dyn Explainer>),
     Summary(Box<dyn Summariser>),
 }
 
 impl Stage {
+    /// Whether it predicts.
+    pub fn is_model(&self) -> bool {
+        matches!(self, Self::Model(_) | Self::Search(_) | Self::Combine(_))
+    }
+
     /// Each column of the table that a stage below `load` names, with the setting that names it.
     pub fn columns(&self) -> Vec<(&'static str, &str)> {
         match self {
@@ -75,6 +82,13 @@ pub trait Splitter: Send + Sync {
 
     /// `data` already lacks those columns as features.
     fn split(&self, data: &Dataset, task: &Task) -> Result<Folds>;
+
+    /// Up to `folds` folds of a fold's training `rows`, cut by the same rules. `groups` is [`Folds::groups`].
+    fn inner_folds(&self, data: &Dataset, groups: &[u32], rows: &[u32], folds: usize, task: &Task)
+    -> Result<Vec<Fold>>;
+
+    /// A fold that tests nothing, and has the usual share of validation rows.
+    fn whole_fold(&self, data: &Dataset, groups: &[u32], task: &Task) -> Result<Fold>;
 }
 
 /// Learns a change of features that is applied to training, validation and test rows alike.
@@ -118,6 +132,14 @@ pub trait Learner: Send + Sync {
         false
     }
 
+    /// Files whose content decides the results, relative to the pipeline file.
+    fn files(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Is told the folder of the pipeline file, before anything is fitted or restored.
+    fn work_in(&mut self, _folder: &Path) {}
+
     /// Whether other stages can take their rows from this one. If so its artifact has a table `kept`, whose only
     /// column `feature` lists the columns that flow on: at least one.
     fn selects_columns(&self) -> bool {
@@ -149,12 +171,4 @@ pub struct Attributions {
     pub baseline: Vec<f64>,
     /// Whether the values add up to logits rather than to probabilities.
     pub are_logits: bool,
-}
-
-/// Adjusts a model's probabilities on validation rows.
-pub trait Calibrator: Send + Sync {
-    /// `data` is what `model` was fitted on, and has validation rows.
-    fn fit(&self, model: &dyn Predictor, data: &FitData, task: &Task) -> Result<Artifact>;
-
-    fn restore(&self, artifact: &Artifact, model: Arc<dyn Predictor>) -> Result<Arc<dyn Predictor>>;
 }

@@ -118,6 +118,6 @@ impl Predictor for Fitted {
                 values.extend(votes.iter().map(|vote| vote / total));
             }
         }
-        Ok(Probabilities { classes: self.classes, values })
+        Ok(Probabilities::new(self.classes, values))
     }
 }

@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     let model = |(place, values): (usize, &[f64])| {
         trial.test(place.to_string(), |_, test| {
             let values = test.iter().flat_map(|&row| &values[row as usize * classes..][..classes]);
-            Ok(Probabilities { classes, values: values.copied().collect() })
+            Ok(Probabilities::new(classes, values.copied().collect()))
         })
     };
     let models: Vec<TestedModel> = values.chunks_exact(per_model).enumerate().map(model).collect::<Result<_>>()?;

@@ -121,7 +121,7 @@ fn baseline(model: &TestedModel) -> Result<Artifact> {
         fold.labels.iter().for_each(|&label| counts[label as usize] -= 1);
         let rows = counts.iter().sum::<usize>().max(1) as f64;
         let shares: Vec<f64> = counts.iter().map(|&count| count as f64 / rows).collect();
-        Probabilities { classes: shares.len(), values: shares.repeat(fold.labels.len()) }
+        Probabilities::new(shares.len(), shares.repeat(fold.labels.len()))
     };
     let probabilities: Vec<Probabilities> = model.folds.iter().map(predict).collect();
     let scores = FoldScores::new(model.folds.iter().map(|fold| &fold.labels[..]).zip(&probabilities), classes);

@@ -17,13 +17,15 @@ pub fn table(model: &TestedModel, design: &Design, by: &[String]) -> Result<Tabl
     let by = crate::lists::distinct(by);
     for column in &by {
         let (levels, codes) = subgroups(find(&model.data.rows.frame.features, column)?)?;
-        let nothing = (Vec::new(), Probabilities { classes: classes.names.len(), values: Vec::new() });
+        let nothing = (Vec::new(), Probabilities::new(classes.names.len(), Vec::new()));
         let mut parts = vec![vec![nothing; model.folds.len()]; levels.len() + 1];
         for (place, fold) in model.folds.iter().enumerate() {
-            for ((&row, &label), probabilities) in fold.rows.iter().zip(&fold.labels).zip(fold.probabilities.rows()) {
+            let answers = fold.probabilities.rows().zip(fold.probabilities.predicted());
+            for ((&row, &label), (probabilities, predicted)) in fold.rows.iter().zip(&fold.labels).zip(answers) {
                 let part = &mut parts[levels.len().min(codes[row as usize] as usize)][place];
                 part.0.push(label);
                 part.1.values.extend_from_slice(probabilities);
+                part.1.decisions.get_or_insert_default().push(predicted);
             }
         }
         for (level, folds) in parts.iter().enumerate() {

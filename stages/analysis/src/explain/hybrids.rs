@@ -75,7 +75,7 @@ impl<'a> Hybrids<'a> {
         }
         let mut values = Vec::with_capacity(count * classes);
         places.iter().for_each(|&place| values.extend_from_slice(&answers[place as usize * classes..][..classes]));
-        Ok(Probabilities { classes, values })
+        Ok(Probabilities::new(classes, values))
     }
 }
 

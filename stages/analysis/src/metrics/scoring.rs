@@ -24,7 +24,7 @@ pub fn brier(labels: &[u32], probabilities: &Probabilities) -> f64 {
 pub fn expected_calibration_error(labels: &[u32], probabilities: &Probabilities, bins: usize) -> f64 {
     let inner_edges: Vec<f64> = (1..bins).map(|edge| edge as f64 / bins as f64).collect();
     let mut gaps = vec![0.0; bins];
-    for ((row, &label), predicted) in probabilities.rows().zip(labels).zip(probabilities.predicted()) {
+    for ((row, &label), predicted) in probabilities.rows().zip(labels).zip(probabilities.most_probable()) {
         let confidence = row[predicted as usize];
         gaps[inner_edges.partition_point(|&edge| edge < confidence)] += confidence - f64::from(predicted == label);
     }

@@ -37,7 +37,7 @@ fn a_class_with_fewer_rows_than_folds_gives_nulls_and_a_reason() {
 
 #[test]
 fn a_class_that_is_never_predicted_lowers_macro_precision() {
-    let probabilities = Probabilities { classes: 3, values: vec![0.6, 0.4, 0.0, 0.3, 0.7, 0.0, 0.2, 0.8, 0.0] };
+    let probabilities = Probabilities::new(3, vec![0.6, 0.4, 0.0, 0.3, 0.7, 0.0, 0.2, 0.8, 0.0]);
     let metrics = fold_metrics(&[0, 1, 2], &probabilities, None);
     assert!(metrics.contains(&(Metric::MacroPrecision, Some(0.5))));
     let loss = metrics.iter().find(|(metric, _)| *metric == Metric::LogLoss).unwrap().1.unwrap();

@@ -38,7 +38,7 @@ impl Trial {
         let model = |(name, weights): (&String, &Value)| {
             let weights: Vec<Vec<f64>> = read(weights);
             let values = weights.iter().flat_map(|row| row.iter().map(|weight| weight / row.iter().sum::<f64>()));
-            (name.clone(), Probabilities { classes: weights[0].len(), values: values.collect() })
+            (name.clone(), Probabilities::new(weights[0].len(), values.collect()))
         };
         let labels: Vec<u32> = read(&study["labels"]);
         Self {
@@ -87,7 +87,7 @@ impl Trial {
                         repeat,
                         fold,
                         labels: rows.iter().map(|&row| self.labels[row as usize]).collect(),
-                        probabilities: Probabilities { classes, values: values.copied().collect() },
+                        probabilities: Probabilities::new(classes, values.copied().collect()),
                         fit_rows: self.labels.len() - rows.len(),
                         identity: Hasher::new("fold").text(&format!("{rows:?}")).finish(),
                         rows,
@@ -105,7 +105,7 @@ impl Trial {
 }
 
 pub fn of_two_classes(positive: &[f64]) -> Probabilities {
-    Probabilities { classes: 2, values: positive.iter().flat_map(|&it| [1.0 - it, it]).collect() }
+    Probabilities::new(2, positive.iter().flat_map(|&it| [1.0 - it, it]).collect())
 }
 
 pub fn summarise(name: &str, settings: Value, models: Vec<TestedModel>) -> Result<Artifact> {

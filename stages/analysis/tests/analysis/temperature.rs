@@ -2,7 +2,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use foldwise_analysis::metrics::log_loss;
-use foldwise_api::{Artifact, Attributions, Feature, FitData, Frame, Predictor, Probabilities, Rows, Stage, Task};
+use foldwise_api::{
+    Artifact, Attributions, Classes, Feature, FitData, Frame, HeldOut, Member, Predictor, Probabilities, Rows, Stage,
+    Task,
+};
 use rand::RngExt;
 use serde_json::{Value, json};
 
@@ -55,9 +58,18 @@ impl Case {
 
     /// Also checks that the validation loss is no worse for it.
     fn fit(&self, settings: Value) -> (Artifact, Arc<dyn Predictor>) {
-        let (Stage::Calibrate(stage), _) = (kind("temperature-scale").build)(&settings).unwrap() else { panic!() };
-        let artifact = stage.fit(&self.model, &self.data, &Task::default()).unwrap();
-        let calibrated = stage.restore(&artifact, Arc::new(self.model.clone())).unwrap();
+        let (Stage::Combine(stage), _) = (kind("temperature-scale").build)(&settings).unwrap() else { panic!() };
+        let member = Member {
+            name: "model".into(),
+            held_out: HeldOut {
+                labels: self.data.train.labels.to_vec(),
+                probabilities: self.model.probabilities.clone(),
+            },
+            is_rebalanced: self.model.weights_classes || self.data.class_counts() != self.data.real_counts,
+        };
+        let classes = Classes { names: self.data.classes.clone(), positive: None };
+        let artifact = stage.fit(&[member], &classes, &Task::default()).unwrap();
+        let calibrated = stage.restore(&artifact, vec![Arc::new(self.model.clone())]).unwrap();
         let loss = log_loss(&self.data.train.labels, &self.answers(&calibrated));
         assert!(loss <= log_loss(&self.data.train.labels, &self.model.probabilities) + 1e-8);
         expect(&artifact, "temperature", json!({"loss_after": loss}));
@@ -126,7 +138,7 @@ fn separated_validation_rows_do_not_make_the_model_certain() {
         let case = Case::new(&labels, of_two_classes(&model(0.7).collect::<Vec<_>>()));
         let (artifact, calibrated) = case.fit(json!({"bias": bias}));
         assert!(is_close(case.answers(&calibrated).values[0], 39.0 / 40.0));
-        assert!(artifact.notes[0].starts_with("no validation row is misclassified"));
+        assert!(artifact.notes[0].starts_with("no held-out row is misclassified"));
         for confidence in [0.999, 1.0] {
             let case = Case::new(&labels, of_two_classes(&model(confidence).collect::<Vec<_>>()));
             assert_eq!(temperature(&case.fit(json!({"bias": bias})).0), 1.0);
@@ -148,10 +160,10 @@ fn a_bound_gets_a_note() {
 #[test]
 fn zeros_and_a_class_without_validation_rows_stay_finite() {
     let values = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.4, 0.4, 0.2]].concat().repeat(5);
-    let case = Case::new(&[0, 1, 1, 0].repeat(5), Probabilities { classes: 3, values });
+    let case = Case::new(&[0, 1, 1, 0].repeat(5), Probabilities::new(3, values));
     let (artifact, calibrated) = case.fit(json!({"bias": true}));
     assert!(case.answers(&calibrated).rows().all(|row| row[1] > 0.01 && is_close(row.iter().sum(), 1.0)));
-    assert_eq!(artifact.notes, ["class `2` has no validation row, so its bias is a guess"]);
+    assert_eq!(artifact.notes, ["class `2` has no held-out row, so its bias is a guess"]);
     Case::new(&[0, 1, 1], of_two_classes(&[0.5; 3])).fit(json!({"bias": true}));
 }
 
@@ -186,7 +198,7 @@ fn one_near_miss_does_not_justify_sharpening_with_biases() {
     let case = Case::new(&labels, of_two_classes(&model));
     let [plain, with_biases] = [false, true].map(|bias| case.fit(json!({"bias": bias})).0);
     assert!(temperature(&plain) < 0.5 && temperature(&with_biases) > 0.75);
-    assert!(plain.notes[0].starts_with("fewer than 5 validation rows are misclassified"), "{:?}", plain.notes);
+    assert!(plain.notes[0].starts_with("fewer than 5 held-out rows are misclassified"), "{:?}", plain.notes);
 }
 
 #[test]

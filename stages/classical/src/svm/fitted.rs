@@ -143,6 +143,6 @@ impl Predictor for Fitted {
                 couple(pairs, shares, &mut scratch);
             }
         }
-        Ok(Probabilities { classes, values })
+        Ok(Probabilities::new(classes, values))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use foldwise_api::Random;
+use foldwise_api::{Dataset, Random};
 use rand::seq::SliceRandom;
 
 pub struct Groups<'a> {
@@ -23,7 +23,8 @@ struct Hand {
 }
 
 impl<'a> Groups<'a> {
-    pub fn new(of_row: &'a [u32], labels: &'a [u32], classes: usize) -> Self {
+    pub fn of(of_row: &'a [u32], data: &'a Dataset) -> Self {
+        let (labels, classes) = (&data.rows.labels, data.classes.names.len());
         Self { of_row, labels, classes, len: of_row.iter().max().map_or(0, |&last| last as usize + 1) }
     }
 

@@ -2,6 +2,7 @@
 
 mod advice;
 mod deal;
+mod inner;
 mod together;
 
 use anyhow::{Context, Result, ensure};
@@ -111,7 +112,33 @@ impl Splitter for Split {
     fn split(&self, data: &Dataset, task: &Task) -> Result<Folds> {
         let mut notes = Vec::new();
         let groups = together::groups(self, data, &mut notes)?;
-        let dealer = Groups::new(&groups, &data.rows.labels, data.classes.names.len());
+        let dealer = Groups::of(&groups, data);
+        let folds = self.cut(data, &groups, task, &mut notes)?;
+        notes.extend(advice::about(self, data, &dealer, &folds));
+        Ok(Folds { folds, groups, notes })
+    }
+
+    fn inner_folds(
+        &self,
+        data: &Dataset,
+        groups: &[u32],
+        rows: &[u32],
+        folds: usize,
+        task: &Task,
+    ) -> Result<Vec<Fold>> {
+        inner::folds(self, data, groups, rows, folds, task).context("cannot cut the training rows into inner folds")
+    }
+
+    fn whole_fold(&self, data: &Dataset, groups: &[u32], task: &Task) -> Result<Fold> {
+        let fold = Fold { train: (0..groups.len() as u32).collect(), ..Fold::default() };
+        self.with_validation(fold, self.folds, &Groups::of(groups, data), task)
+    }
+}
+
+impl Split {
+    /// Reads the labels and the columns to split by, and no feature.
+    fn cut(&self, data: &Dataset, groups: &[u32], task: &Task, notes: &mut Vec<String>) -> Result<Vec<Fold>> {
+        let dealer = Groups::of(groups, data);
         let tested_in = match (&self.time, &self.site) {
             (Some(time), _) => self.periods(data, time)?,
             (_, Some(site)) => self.sites(data, site)?,
@@ -148,12 +175,9 @@ impl Splitter for Split {
             let rows = words::count(withheld, "row");
             notes.push(format!("up to {rows} a fold are not trained on, because they are grouped with a test row"));
         }
-        notes.extend(advice::about(self, data, &dealer, &folds));
-        Ok(Folds { folds, groups, notes })
+        Ok(folds)
     }
-}
 
-impl Split {
     fn layout_column(&self) -> Option<&str> {
         self.time.as_deref().or(self.site.as_deref())
     }
@@ -220,13 +244,10 @@ impl Split {
 
     /// Each row's place among the sites.
     fn sites(&self, data: &Dataset, name: &str) -> Result<Vec<u32>> {
-        let sites = complete_column(data, name)?;
-        let mut known = sites.to_vec();
-        known.sort_unstable();
-        known.dedup();
-        ensure!(known.len() > 1, "`{name}` has one site, so none can be left out");
-        ensure!(known.len() == self.folds, "`{name}` has {0} sites: set `folds: {0}`", known.len());
-        Ok(sites.iter().map(|site| known.partition_point(|known| known < site) as u32).collect())
+        let (places, sites) = inner::ranks(complete_column(data, name)?);
+        ensure!(sites > 1, "`{name}` has one site, so none can be left out");
+        ensure!(sites == self.folds, "`{name}` has {sites} sites: set `folds: {sites}`");
+        Ok(places)
     }
 }
 

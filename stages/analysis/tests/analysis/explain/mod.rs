@@ -42,7 +42,7 @@ impl Predictor for Formula {
         let rows: Vec<Vec<f64>> = (0..frame.rows()).map(|row| inputs(frame, row)).collect();
         let values = rows.iter().map(|row| (self.probability)(row)).flat_map(|p| [1.0 - p, p]).collect();
         self.seen.lock().unwrap().extend(rows);
-        Ok(Probabilities { classes: 2, values })
+        Ok(Probabilities::new(2, values))
     }
 }
 

@@ -100,7 +100,7 @@ impl Predictor for Model {
             Probabilities::from_logits(classes, values)
         } else {
             values.iter_mut().for_each(|value| *value /= self.linked.trees.len() as f64);
-            Probabilities { classes, values }
+            Probabilities::new(classes, values)
         };
         let are_valid = probabilities.values.iter().all(|value| (0.0..=1.0).contains(value));
         ensure!(are_valid, "the trees' values do not make probabilities");
