@@ -92,6 +92,8 @@ struct TaskLine<'a> {
     /// The model that an `explain` task explains.
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trial: Option<u32>,
     status: Status,
     reason: &'a str,
     device: &'a str,
@@ -113,6 +115,7 @@ fn json<'a>(run: &'a Run) -> Result<String> {
             fold,
             phase: work.phase(),
             model: if let Work::Explain { model, .. } = work { Some(&plan.pipeline.nodes[model].name) } else { None },
+            trial: if let Work::Trial { trial, .. } = work { Some(trial) } else { None },
             status: outcome.status,
             reason: &outcome.reason,
             device: &outcome.device,

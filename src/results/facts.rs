@@ -60,6 +60,7 @@ pub struct FoldFacts {
     pub validation_rows: usize,
     pub test_rows: usize,
     /// The fewest validation rows of any class that the training rows have.
+    #[serde(default)]
     pub rarest_in_validation: usize,
 }
 

@@ -23,7 +23,7 @@ use crate::plan::{Place, Task, TaskId, Work};
 use crate::spec::NodeId;
 
 /// Raise it when the engine's own tables or facts change: assignments, predictions, fold metrics.
-pub(super) const ENGINE_VERSION: u64 = 1;
+pub(super) const ENGINE_VERSION: u64 = 2;
 
 impl Results<'_> {
     /// The task's inputs must be finished. Only a `load` task can fail, since it reads its files here.

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use diagnostics::{Diagnostic, Diagnostics, Span, suggest};
+pub use diagnostics::{Diagnostic, Diagnostics, suggest};
 use document::Document;
 pub use document::is_folder_name;
 pub use each::names;

@@ -3,15 +3,18 @@
 //! `FOLDWISE_STRESS=1` runs the survival tests at their full counts. `FOLDWISE_BLESS=1` rewrites expected files.
 
 mod cleanup;
+mod combinations;
 mod commands;
 mod errors;
 mod formats;
 mod git;
 mod golden;
+mod inner_leaks;
 mod leaks;
 mod repository;
 mod reruns;
 mod scheduling;
+mod search;
 mod support;
 #[cfg(unix)]
 mod survival;

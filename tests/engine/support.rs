@@ -142,8 +142,9 @@ impl Tasks {
     }
 
     pub fn digests(&self) -> BTreeMap<String, String> {
-        let name =
-            |task: &Value| ["stage", "model", "phase", "repeat", "fold"].map(|key| task[key].to_string()).join(" ");
+        let name = |task: &Value| {
+            ["stage", "model", "trial", "phase", "repeat", "fold"].map(|key| task[key].to_string()).join(" ")
+        };
         self.0.iter().map(|task| (name(task), task["digest"].as_str().unwrap().to_owned())).collect()
     }
 }

@@ -205,3 +205,40 @@ fn repeats_that_would_be_the_same_are_refused() {
     }
     assert!(problems("split", &json!({ "seeds": [1, 2], "group": "patient" })).is_empty());
 }
+
+#[test]
+fn inner_folds_cut_the_training_rows_by_the_outer_rules() {
+    let mut data = sized(&[200, 100]);
+    let column = |value: fn(u32) -> u32| (0..300).map(value).collect::<Vec<u32>>();
+    let (patients, days, sites) = (column(|row| row % 60), column(|row| row * 7 % 300), column(|row| row % 5));
+    data.groups = [("patient", &patients), ("day", &days), ("site", &sites)].map(|(a, b)| (a.into(), b.clone())).into();
+    for (setting, name) in [("group", "patient"), ("time", "day"), ("site", "site")] {
+        let Stage::Split(splitter) = stage("split", &json!({ setting: name, "validation": 0.2 })) else {
+            unreachable!()
+        };
+        let outer = splitter.split(&data, &Task::seeded(1)).unwrap();
+        let rows = &outer.folds[4].train;
+        let folds = splitter.inner_folds(&data, &outer.groups, rows, 3, &Task::seeded(2)).unwrap();
+        assert_eq!(folds.len(), 3);
+        for fold in &folds {
+            let fitted = || fold.train.iter().chain(&fold.validation).map(|&row| row as usize);
+            assert!(
+                !fold.validation.is_empty()
+                    && fitted()
+                        .chain(fold.test.iter().map(|&row| row as usize))
+                        .all(|row| rows.contains(&(row as u32)))
+            );
+            let is_apart = |fitted: usize, tested: usize| match setting {
+                "group" => patients[fitted] != patients[tested],
+                "time" => days[fitted] < days[tested],
+                _ => sites[fitted] != sites[tested],
+            };
+            assert!(
+                fitted().all(|fitted| fold.test.iter().all(|&tested| is_apart(fitted, tested as usize))),
+                "{setting}"
+            );
+        }
+        let tested: usize = folds.iter().map(|fold| fold.test.len()).sum();
+        assert!(tested == rows.len() || setting == "time");
+    }
+}

@@ -1,5 +1,7 @@
 //! A draft of a paper's methods section, from what was run. What only the authors know is left in brackets.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use foldwise_analysis::statistics::Groups;
 use foldwise_api::{Dataset, StageInfo, Values};
@@ -126,10 +128,21 @@ fn step(stage: &StageInfo) -> Option<String> {
 }
 
 fn modelling(sources: &Sources) -> Vec<String> {
-    let chains: Vec<_> = sources.models.iter().map(|model| (&model.name, sources.chain(&model.name))).collect();
+    // An ensemble's members have preprocessing of their own, and are described whether or not they were evaluated.
+    let members = sources.of_kind("ensemble").into_iter().flat_map(|stage| &stage.from);
+    let models: BTreeSet<&String> = sources.models.iter().map(|model| &model.name).chain(members).collect();
+    let own_steps = |model| {
+        let mut chain = sources.chain(model);
+        chain.split_off(chain.iter().rposition(|stage| stage.kind == "ensemble").unwrap_or(0))
+    };
+    let chains: Vec<_> = models.into_iter().map(|model| (model, own_steps(model))).collect();
     let describe = |(model, chain): &(&String, Vec<&StageInfo>)| {
         let fitted = chain.iter().filter(|it| step(it).is_none() && !matches!(it.kind, "load" | "split"));
-        let kinds = fitted.map(|stage| stage.kind).collect::<Vec<_>>().join(", then ");
+        let kind = |stage: &&StageInfo| match stage.kind {
+            "ensemble" => format!("an ensemble of {}", list(stage.from.iter().map(|member| name(member)))),
+            other => other.to_owned(),
+        };
+        let kinds = fitted.map(kind).collect::<Vec<_>>().join(", then ");
         if model.contains(&kinds) { name(model) } else { format!("{} ({kinds})", name(model)) }
     };
     let mut sentences =
@@ -141,7 +154,8 @@ fn modelling(sources: &Sources) -> Vec<String> {
             list(own)
         ));
     }
-    let preparations = grouped(&chains, |(_, chain)| list(chain.iter().filter_map(|stage| step(stage))));
+    let fitted_on_rows = chains.iter().filter(|(_, chain)| chain.first().is_none_or(|it| it.kind != "ensemble"));
+    let preparations = grouped(fitted_on_rows, |(_, chain)| list(chain.iter().filter_map(|stage| step(stage))));
     for (steps, models) in &preparations {
         let whose = if preparations.len() > 1 {
             format!(" for {}", list(models.iter().map(|it| name(it.0))))
@@ -153,6 +167,7 @@ fn modelling(sources: &Sources) -> Vec<String> {
             _ => format!("Preprocessing{whose} consisted of {steps}."),
         });
     }
+    sentences.extend(sources.study.stages().iter().filter_map(super::choices::method));
     sentences.push(
         "Every step was fitted within each fold, without its test records. [State how the settings were chosen.]"
             .to_owned(),

@@ -1,6 +1,7 @@
 //! What the report says, in the order in which it says it.
 
 mod answer;
+mod choices;
 mod curves;
 mod data;
 mod distributions;
@@ -42,6 +43,7 @@ pub fn write(sources: &Sources) -> Result<Page> {
     page.section("Data");
     data::write(sources, &mut page)?;
     page.section("Training");
+    choices::write(sources, &mut page)?;
     training::write(sources, &mut page)?;
     page.section("Methods");
     methods::write(sources, &mut page)?;
