@@ -18,7 +18,7 @@ fn an_ensemble_is_the_weighted_mean_of_members_with_chains_of_their_own() {
     let study = Study::new();
     study.write("table.csv", &table(300));
     study.add("poor: { kind: knn, from: encoded, neighbours: 1 }");
-    study.add("trees: { kind: random-forest, from: filled, trees: 30 }");
+    study.add("trees: { kind: xgboost, from: folds, trees: 30 }");
     study.add("best: { kind: ensemble, from: [linear, poor, trees] }");
     study.add("why: { kind: explain, from: best, methods: [shap, lime], rows: 2 }");
     study.run("");
