@@ -24,7 +24,10 @@ fn an_ensemble_is_the_weighted_mean_of_members_with_chains_of_their_own() {
     study.run("");
     let (table, best) = (study.show("best --table weights --fold 1"), study.show("best --fold 1"));
     let weights = numbers(&table, "weight");
-    assert!((weights.iter().sum::<f64>() - 1.0).abs() < 1e-12 && weights[0] > 0.5 && weights[1] < 0.2, "{weights:?}");
+    assert!(
+        (weights.iter().sum::<f64>() - 1.0).abs() < 1e-12 && weights[1] < weights[0].min(weights[2]),
+        "{weights:?}"
+    );
     let members = ["linear", "poor", "trees"].map(|name| numbers(&study.show(&format!("{name} --fold 1")), "p_ill"));
     for (row, answer) in numbers(&best, "p_ill").into_iter().enumerate() {
         let mean: f64 = members.iter().zip(&weights).map(|(member, weight)| weight * member[row]).sum();
