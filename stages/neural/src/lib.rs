@@ -5,6 +5,7 @@
 
 pub mod backend;
 mod fitted;
+mod inputs;
 mod kinds;
 pub mod networks;
 pub mod training;
@@ -12,8 +13,15 @@ pub mod training;
 use foldwise_api::Kind;
 
 /// The kinds of stage that this crate provides.
-pub const KINDS: &[Kind] =
-    &[Kind::of::<kinds::GateTrain>(), Kind::of::<kinds::TransformerTrain>(), Kind::of::<kinds::MlpTrain>()];
+pub const KINDS: &[Kind] = &[
+    Kind::of::<kinds::GateTrain>(),
+    Kind::of::<kinds::TransformerTrain>(),
+    Kind::of::<kinds::MlpTrain>(),
+    Kind::of::<kinds::TabMTrain>(),
+    Kind::of::<kinds::TabNetTrain>(),
+    Kind::of::<kinds::TabTransformerTrain>(),
+    Kind::of::<kinds::SaintTrain>(),
+];
 
 /// Whether this build has the `torch` backend, which `Device::Cuda` and `Device::TorchCpu` need.
 pub const HAS_TORCH: bool = cfg!(feature = "cuda");

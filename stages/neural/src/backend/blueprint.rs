@@ -1,5 +1,8 @@
 //! The matrices of one fold's network: those that are learned, and those that follow from them.
 
+use std::iter::repeat_n;
+use std::ops::Range;
+
 use foldwise_api::Random;
 use rand::RngExt;
 
@@ -22,12 +25,21 @@ pub struct Norm {
     pub bias: Weights,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct BatchNorm {
+    pub norm: Norm,
+    /// The running mean and variance.
+    pub statistics: [Weights; 2],
+}
+
 /// A learned matrix's values before training.
 #[derive(Clone, Copy, Debug)]
 pub enum Start {
     Constant(f32),
     /// Between this bound and its negative.
     Uniform(f32),
+    /// 1 or -1, in a matrix with a column for each input. In a row, the inputs of one user's column have one sign.
+    SignsByColumn,
 }
 
 /// Where a matrix comes from. Those that are not learned are worked out once a step, however many rows it has.
@@ -71,17 +83,45 @@ impl Declared {
 pub struct Blueprint {
     /// How many inputs each of the user's columns has.
     pub widths: Vec<usize>,
+    /// For each column, whether its inputs are indicators of levels.
+    pub categorical: Vec<bool>,
+    /// The inputs of each token. Unless a network changes it, a leading token has none and then each column has a token.
+    pub tokens: Vec<Range<usize>>,
     pub classes: usize,
     /// Each after those that it follows from.
     pub matrices: Vec<Declared>,
     /// A logit for each column. They are the first parameters.
     pub gates: Option<Weights>,
+    /// Whether a stack may pad it to the size of a fold that has other columns.
+    pub can_be_padded: bool,
+    /// For a network that mixes rows in training, the most that it mixes. See [`Self::group_size`].
+    pub group: Option<usize>,
+    /// How many training rows the network needs beside a row in order to predict it.
+    pub context_rows: usize,
+    /// Their inputs, row by row.
+    pub context: Vec<f32>,
+    /// Parameters that follow a statistic of the batches. Their "gradient" is their distance from it.
+    statistics: Vec<Weights>,
     dropouts: u32,
 }
 
 impl Blueprint {
     pub fn new(widths: Vec<usize>, classes: usize, gated: bool) -> Self {
-        let mut blueprint = Self { widths, classes, matrices: Vec::new(), gates: None, dropouts: 0 };
+        let columns = widths.iter().scan(0, |end, width| Some(std::mem::replace(end, *end + width)..*end));
+        let mut blueprint = Self {
+            tokens: std::iter::once(0..0).chain(columns).collect(),
+            categorical: widths.iter().map(|&width| width > 1).collect(),
+            widths,
+            classes,
+            matrices: Vec::new(),
+            gates: None,
+            can_be_padded: true,
+            group: None,
+            context_rows: 0,
+            context: Vec::new(),
+            statistics: Vec::new(),
+            dropouts: 0,
+        };
         if gated {
             blueprint.gates = Some(blueprint.learned("gates", 1, blueprint.widths.len(), Start::Constant(0.0)));
         }
@@ -94,11 +134,25 @@ impl Blueprint {
 
     /// The column of each input.
     pub fn input_columns(&self) -> Vec<usize> {
-        self.widths.iter().enumerate().flat_map(|(column, &width)| std::iter::repeat_n(column, width)).collect()
+        self.widths.iter().enumerate().flat_map(|(column, &width)| repeat_n(column, width)).collect()
     }
 
     pub fn gate_count(&self) -> usize {
         self.gates.map_or(0, |_| self.widths.len())
+    }
+
+    /// Whether folds with these two blueprints of one architecture can share a stack.
+    pub fn stacks_with(&self, other: &Self) -> bool {
+        self.can_be_padded || (self.widths == other.widths && self.categorical == other.categorical)
+    }
+
+    /// The rows in each group of a batch but its last. Groups are even, so that none is left with a row or two.
+    pub fn group_size(&self, batch: usize) -> Option<usize> {
+        self.group.map(|most| batch.div_ceil(batch.div_ceil(most)))
+    }
+
+    pub fn is_statistic(&self, weights: Weights) -> bool {
+        self.statistics.contains(&weights)
     }
 
     pub fn learned(&mut self, name: &str, rows: usize, columns: usize, start: Start) -> Weights {
@@ -107,9 +161,14 @@ impl Blueprint {
 
     /// A layer with a bias, started as PyTorch starts one.
     pub fn linear(&mut self, name: &str, inputs: usize, outputs: usize) -> Linear {
+        self.linear_by_token(name, 1, inputs, outputs)
+    }
+
+    /// Such a layer for each token.
+    pub fn linear_by_token(&mut self, name: &str, tokens: usize, inputs: usize, outputs: usize) -> Linear {
         let start = Start::Uniform((inputs as f32).sqrt().recip());
-        let weights = self.learned(&format!("{name}.weights"), inputs, outputs, start);
-        Linear { weights, bias: Some(self.learned(&format!("{name}.bias"), 1, outputs, start)) }
+        let weights = self.learned(&format!("{name}.weights"), tokens * inputs, outputs, start);
+        Linear { weights, bias: Some(self.learned(&format!("{name}.bias"), tokens, outputs, start)) }
     }
 
     pub fn norm(&mut self, name: &str, width: usize) -> Norm {
@@ -117,6 +176,14 @@ impl Blueprint {
             gain: self.learned(&format!("{name}.gain"), 1, width, Start::Constant(1.0)),
             bias: self.learned(&format!("{name}.bias"), 1, width, Start::Constant(0.0)),
         }
+    }
+
+    pub fn batch_norm(&mut self, name: &str, width: usize) -> BatchNorm {
+        let norm = self.norm(name, width);
+        let statistics = [("mean", 0.0), ("variance", 1.0)]
+            .map(|(part, start)| self.learned(&format!("{name}.{part}"), 1, width, Start::Constant(start)));
+        self.statistics.extend(statistics);
+        BatchNorm { norm, statistics }
     }
 
     /// Dropout with masks of its own. Use it in one operation.
@@ -155,10 +222,17 @@ impl Blueprint {
         let mut parameters = Vec::with_capacity(self.parameter_count());
         for matrix in &self.matrices {
             let Source::Learned { start, .. } = matrix.source else { continue };
-            parameters.extend((0..matrix.size()).map(|_| match start {
-                Start::Constant(value) => value,
-                Start::Uniform(bound) => bound * (2.0 * random.random::<f32>() - 1.0),
-            }));
+            match start {
+                Start::Constant(value) => parameters.extend(repeat_n(value, matrix.size())),
+                Start::Uniform(bound) => {
+                    parameters.extend((0..matrix.size()).map(|_| bound * (2.0 * random.random::<f32>() - 1.0)));
+                }
+                Start::SignsByColumn => {
+                    for &width in repeat_n(&self.widths, matrix.rows).flatten() {
+                        parameters.extend(repeat_n(if random.random() { 1.0 } else { -1.0 }, width));
+                    }
+                }
+            }
         }
         parameters
     }

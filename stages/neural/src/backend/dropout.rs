@@ -11,6 +11,8 @@ pub struct Dropout {
 }
 
 impl Dropout {
+    pub const NONE: Self = Self { rate: 0.0, site: 0 };
+
     pub(super) fn threshold(self) -> i32 {
         ((f64::from(self.rate) - 0.5) * 2f64.powi(32)) as i32
     }

@@ -12,12 +12,14 @@ mod stack;
 #[cfg(feature = "cuda")]
 pub(crate) mod torch;
 
-pub use self::blueprint::{Blueprint, Linear, Norm, Source, Start, Weights};
+use std::ops::Range;
+
+pub use self::blueprint::{BatchNorm, Blueprint, Linear, Norm, Source, Start, Weights};
 pub use self::dropout::Dropout;
 pub use self::memory::{OutOfMemory, in_stacks_that_fit};
 pub use self::stack::{Batches, Examples, Member, Model, Scorer, Stack, Update, scorer, stack};
 
-/// What layer normalisation adds to the variance.
+/// What layer and batch normalisation add to the variance.
 const NORM_EPSILON: f32 = 1e-5;
 
 /// A value in a forward pass: for each row of data, some tokens of one width. A plain vector is one token.
@@ -41,17 +43,53 @@ pub struct Attention {
     pub dropout: Dropout,
 }
 
-/// The operations that networks are made of. Each treats every row on its own, and records its gradient in training.
+/// What [`Backend::gate`] makes of a value before it multiplies another.
+#[derive(Clone, Copy, Debug)]
+pub enum Gate {
+    Identity,
+    /// 1 above zero, else 0.
+    Step,
+    Relu,
+    Gelu,
+    Sigmoid,
+    /// This number less the value.
+    TakenFrom(f32),
+}
+
+/// The operations that networks are made of. Each records its gradient in training.
+///
+/// Outside training every row is treated on its own. In training, two operations mix the rows of a group (see
+/// [`Blueprint::group`]).
 pub trait Backend {
     /// The row's inputs, as one token.
     fn inputs(&mut self) -> Rows;
 
-    /// A leading token, then one for each column. A token is its row of `offsets`, plus each of the column's inputs
-    /// times that input's row of `slopes`.
+    /// The tokens of [`Blueprint::tokens`]. A token is its row of `offsets`, plus each of its inputs times that input's
+    /// row of `slopes`.
     fn tokens(&mut self, offsets: Weights, slopes: Weights) -> Rows;
 
     /// `activation(x · weights + bias)` for each token.
     fn linear(&mut self, x: Rows, layer: Linear, activation: Activation) -> Rows;
+
+    /// As [`Self::linear`], with a layer for each token. The layers' weights lie one below another, as do their biases.
+    fn linear_by_token(&mut self, x: Rows, layers: Linear) -> Rows;
+
+    /// `activation(x * gain + bias)`, with a row of `gain` and of `bias` for each token. An `x` of one token is repeated.
+    fn rescale(&mut self, x: Rows, gain: Weights, bias: Option<Weights>, activation: Activation) -> Rows;
+
+    /// `(x + branch) * scale`.
+    fn add(&mut self, x: Rows, branch: Rows, scale: f32) -> Rows;
+
+    /// `dropout(x * gate(by))`.
+    fn gate(&mut self, x: Rows, by: Rows, gate: Gate, dropout: Dropout) -> Rows;
+
+    fn relu(&mut self, x: Rows) -> Rows {
+        self.gate(x, x, Gate::Step, Dropout::NONE)
+    }
+
+    /// The nearest point to one token that has no negative value and sums to 1. In training, a row's loss gains
+    /// `entropy_cost` times the result's entropy.
+    fn sparsemax(&mut self, x: Rows, entropy_cost: f32) -> Rows;
 
     /// For each query, the values weighted by the softmax of its products with the keys.
     fn attention(&mut self, queries: Rows, keys: Rows, values: Rows, attention: Attention) -> Rows;
@@ -59,7 +97,23 @@ pub trait Backend {
     /// The layer normalisation of `x + dropout(branch)`.
     fn add_and_normalise(&mut self, x: Rows, branch: Rows, dropout: Dropout, norm: Norm) -> Rows;
 
+    /// Layer normalisation.
+    fn normalise(&mut self, x: Rows, norm: Norm) -> Rows;
+
+    /// Normalises each place of one token: over the row's group in training, and else by the running statistics.
+    fn batch_normalise(&mut self, x: Rows, norm: BatchNorm) -> Rows;
+
+    /// Attention among rows of one token, without dropout. In training a row attends to its group. Otherwise it attends
+    /// to itself and to [`Blueprint::context`], whose rows attend to each other.
+    fn attention_among_rows(&mut self, queries: Rows, keys: Rows, values: Rows, attention: Attention) -> Rows;
+
     fn first_token(&mut self, x: Rows) -> Rows;
+
+    /// The same values in the same order, as this many tokens. Either it or `x` has one token.
+    fn reshape(&mut self, x: Rows, tokens: usize) -> Rows;
+
+    /// One token made of some places of other single tokens, end to end.
+    fn splice(&mut self, pieces: &[(Rows, Range<usize>)]) -> Rows;
 
     /// From one token, a token per head that keeps the head's slice and is zero elsewhere.
     fn split_heads(&mut self, x: Rows, heads: usize) -> Rows;
@@ -70,13 +124,20 @@ pub trait Backend {
 
 /// A forward pass over weights that were declared in a [`Blueprint`].
 ///
-/// One fold's network drives a whole stack, so `logits` must make the same calls whatever the columns are.
+/// One fold's network drives a whole stack, so `logits` must make the same calls whatever the columns are, unless
+/// [`Blueprint::can_be_padded`] is false.
 pub trait Network: Send + Sync {
-    /// One token, with a value for each class.
+    /// A token with a value for each class. Several tokens are an ensemble: training takes the mean of their losses,
+    /// and prediction the mean of their probabilities.
     fn logits(&self, backend: &mut dyn Backend) -> Rows;
 
     /// The most tokens that a row has. It sets how many rows the CPU takes at a time.
     fn tokens(&self) -> usize {
         1
+    }
+
+    /// Whether a large layer reads all of a row's tokens as one. The CPU then takes more rows at a time.
+    fn flattens(&self) -> bool {
+        false
     }
 }

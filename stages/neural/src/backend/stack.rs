@@ -19,7 +19,7 @@ pub struct Examples {
     pub labels: Arc<Vec<u32>>,
 }
 
-/// One fold of a stack. Members differ in rows, columns and class weights, and in nothing else about the model.
+/// One fold of a stack. Members differ in rows, class weights and, if their blueprints allow it, columns.
 pub struct Member {
     pub model: Arc<Model>,
     /// Before training.
@@ -62,6 +62,10 @@ pub struct Update {
     /// The gates' `step`. They do not decay.
     pub gate_step: f32,
     pub correction: f32,
+    /// A longer gradient is first cut to this length.
+    pub clip: Option<f32>,
+    /// How far running statistics move towards the batch's.
+    pub statistics_rate: f32,
 }
 
 impl Update {
@@ -69,6 +73,8 @@ impl Update {
     pub(super) const MEAN_RATE: f64 = 0.1;
     pub(super) const SQUARE_RATE: f64 = 0.001;
     pub(super) const EPSILON: f64 = 1e-8;
+    /// What clipping adds to the gradient's length, as PyTorch does.
+    pub(super) const CLIP_EPSILON: f32 = 1e-6;
 
     /// `number` counts from 1.
     pub fn new(number: usize, learning_rate: f64, gate_learning_rate: f64, weight_decay: f64) -> Self {
@@ -78,6 +84,9 @@ impl Update {
             step: (learning_rate / seen(Self::MEAN_RATE)) as f32,
             gate_step: (gate_learning_rate / seen(Self::MEAN_RATE)) as f32,
             correction: seen(Self::SQUARE_RATE).sqrt().recip() as f32,
+            clip: None,
+            // A plain mean at first, so that a table of few steps keeps nothing of the starting values.
+            statistics_rate: (number as f32).recip().max(0.1),
         }
     }
 }
@@ -93,7 +102,7 @@ pub trait Stack {
 
     fn parameters(&self) -> Result<Vec<Vec<f32>>>;
 
-    /// Of the stack's last step, with the penalty.
+    /// Of the stack's last step, with the penalty and before clipping.
     fn gradients(&self) -> Result<Vec<Vec<f32>>>;
 }
 

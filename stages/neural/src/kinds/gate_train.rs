@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::networks::{Architecture, Mlp, Transformer};
-use crate::training::{Gates, Recipe, Training};
+use crate::training::{Gates, Training};
 
 /// Learns which columns matter: a Concrete gate on each column, trained together with a network.
 ///
@@ -15,7 +15,7 @@ use crate::training::{Gates, Recipe, Training};
 ///
 /// Tables: `gates` (feature, activation: the chance that the gate is open), `kept` (feature), `gate_history` (epoch,
 /// feature, activation), `history` (epoch, train_loss, validation_loss, learning_rate, best, temperature, open), and
-/// the model in `classes` (class, weight), `inputs` (feature, centre), `network` (json) and `weights` (matrix, value).
+/// the model in the same tables as `mlp`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GateTrain {
@@ -35,7 +35,7 @@ pub struct GateTrain {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Backbone {
-    /// The network of `transformer-train`, shaped by `layers`, `width`, `heads`, `feed_forward` and `slopes`.
+    /// The network of `transformer-train`, shaped by `preset`, `layers`, `width`, `heads`, `feed_forward` and `slopes`.
     #[default]
     Transformer,
     /// The network of `mlp`, shaped by `hidden`.
@@ -61,7 +61,7 @@ impl Parameters for GateTrain {
             }
             Backbone::Mlp if self.transformer != Transformer::default() => problems.push(Problem::warning(
                 "backbone",
-                "the perceptron does not use `layers`, `width`, `heads`, `feed_forward` or `slopes`",
+                "the perceptron does not use `preset`, `layers`, `width`, `heads`, `feed_forward` or `slopes`",
                 "give its layers in `hidden`",
             )),
             Backbone::Mlp => {}
@@ -74,6 +74,6 @@ impl Parameters for GateTrain {
             Backbone::Transformer => Architecture::Transformer(self.transformer),
             Backbone::Mlp => Architecture::Mlp(self.mlp),
         };
-        Stage::Model(Box::new(Recipe { architecture, training: self.training, gates: Some(self.gates) }))
+        self.training.into_stage(architecture, Some(self.gates))
     }
 }

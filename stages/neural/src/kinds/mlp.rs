@@ -5,14 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::networks::{Architecture, Mlp};
-use crate::training::{Recipe, Training};
+use crate::training::Training;
 
 /// A multi-layer perceptron.
 ///
 /// It needs scaled numbers with no gaps, so put `impute`, `encode` and `scale` above it.
 ///
 /// Tables: `history` (epoch, train_loss, validation_loss, learning_rate, best), and the model in `classes` (class,
-/// weight), `inputs` (feature, centre), `network` (json) and `weights` (matrix, value).
+/// weight), `inputs` (feature, curve, start, span, centre), `network` (json) and `weights` (matrix, value).
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MlpTrain {
@@ -31,7 +31,6 @@ impl Parameters for MlpTrain {
     }
 
     fn into_stage(self) -> Stage {
-        let architecture = Architecture::Mlp(self.network);
-        Stage::Model(Box::new(Recipe { architecture, training: self.training, gates: None }))
+        self.training.into_stage(Architecture::Mlp(self.network), None)
     }
 }

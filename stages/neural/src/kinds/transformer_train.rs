@@ -5,15 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::networks::{Architecture, Transformer};
-use crate::training::{Recipe, Training};
+use crate::training::Training;
 
 /// The FT-Transformer: a token for each column, encoder layers, and a head that reads the [CLS] token.
 ///
 /// Below `gate-train` it is trained afresh on the kept columns. It needs scaled numbers with no gaps, so put `impute`,
 /// `encode` and `scale` above it.
 ///
-/// Tables: `history` (epoch, train_loss, validation_loss, learning_rate, best), and the model in `classes` (class,
-/// weight), `inputs` (feature, centre), `network` (json) and `weights` (matrix, value).
+/// Tables: those of `mlp`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TransformerTrain {
@@ -32,7 +31,6 @@ impl Parameters for TransformerTrain {
     }
 
     fn into_stage(self) -> Stage {
-        let architecture = Architecture::Transformer(self.network);
-        Stage::Model(Box::new(Recipe { architecture, training: self.training, gates: None }))
+        self.training.into_stage(Architecture::Transformer(self.network), None)
     }
 }

@@ -19,30 +19,42 @@ impl Default for Mlp {
     }
 }
 
-struct Layers(Vec<(Linear, Activation)>);
+pub(super) struct Perceptron(Vec<(Linear, Activation)>);
 
 impl Mlp {
     pub(super) fn build(&self, blueprint: &mut Blueprint, dropout: f32) -> Box<dyn Network> {
+        let mut perceptron = Perceptron::new(blueprint, "", blueprint.inputs(), &self.hidden, dropout);
+        let first = &mut perceptron.0[0].0;
+        first.weights = blueprint.gated(first.weights);
+        Box::new(perceptron)
+    }
+}
+
+impl Perceptron {
+    pub fn new(blueprint: &mut Blueprint, prefix: &str, mut inputs: usize, hidden: &[usize], dropout: f32) -> Self {
         let mut layers = Vec::new();
-        let mut inputs = blueprint.inputs();
-        for (place, outputs) in self.hidden.iter().copied().chain([blueprint.classes]).enumerate() {
+        for (place, outputs) in hidden.iter().copied().chain([blueprint.classes]).enumerate() {
             // Glorot's start, as in Keras and scikit-learn.
             let start = Start::Uniform((6.0 / (inputs + outputs) as f32).sqrt());
-            let weights = blueprint.learned(&format!("{place}.weights"), inputs, outputs, start);
-            let bias = Some(blueprint.learned(&format!("{place}.bias"), 1, outputs, Start::Constant(0.0)));
-            let weights = if place == 0 { blueprint.gated(weights) } else { weights };
-            let is_hidden = place < self.hidden.len();
+            let weights = blueprint.learned(&format!("{prefix}{place}.weights"), inputs, outputs, start);
+            let bias = Some(blueprint.learned(&format!("{prefix}{place}.bias"), 1, outputs, Start::Constant(0.0)));
+            let is_hidden = place < hidden.len();
             let activation =
                 if is_hidden { Activation::Relu(blueprint.dropout(dropout)) } else { Activation::Identity };
             layers.push((Linear { weights, bias }, activation));
             inputs = outputs;
         }
-        Box::new(Layers(layers))
+        Self(layers)
+    }
+
+    pub fn apply(&self, backend: &mut dyn Backend, x: Rows) -> Rows {
+        self.0.iter().fold(x, |x, &(layer, activation)| backend.linear(x, layer, activation))
     }
 }
 
-impl Network for Layers {
+impl Network for Perceptron {
     fn logits(&self, backend: &mut dyn Backend) -> Rows {
-        self.0.iter().fold(backend.inputs(), |x, &(layer, activation)| backend.linear(x, layer, activation))
+        let inputs = backend.inputs();
+        self.apply(backend, inputs)
     }
 }

@@ -1,13 +1,23 @@
 //! The networks. A new one is a file here, a variant of [`Architecture`], and a kind that trains it.
 
+mod attention;
 mod mlp;
+mod pre_norm;
+mod saint;
+mod tab_transformer;
+mod tabm;
+mod tabnet;
 mod transformer;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::mlp::Mlp;
-pub use self::transformer::{Slopes, Transformer};
+pub use self::saint::Saint;
+pub use self::tab_transformer::TabTransformer;
+pub use self::tabm::TabM;
+pub use self::tabnet::TabNet;
+pub use self::transformer::{Preset, Slopes, Transformer};
 use crate::backend::{Blueprint, Model};
 
 /// With its gradient, its two moments and its best copy, a network of this size takes about 6 GB.
@@ -19,6 +29,12 @@ const MAX_WEIGHTS: usize = 1 << 28;
 pub enum Architecture {
     Transformer(Transformer),
     Mlp(Mlp),
+    #[serde(rename = "tabm")]
+    TabM(TabM),
+    #[serde(rename = "tabnet")]
+    TabNet(TabNet),
+    TabTransformer(TabTransformer),
+    Saint(Saint),
 }
 
 impl Architecture {
@@ -26,6 +42,10 @@ impl Architecture {
         let network = match self {
             Self::Transformer(shape) => shape.build(&mut blueprint, dropout)?,
             Self::Mlp(shape) => shape.build(&mut blueprint, dropout),
+            Self::TabM(shape) => shape.build(&mut blueprint, dropout),
+            Self::TabNet(shape) => shape.build(&mut blueprint, dropout),
+            Self::TabTransformer(shape) => shape.build(&mut blueprint, dropout)?,
+            Self::Saint(shape) => shape.build(&mut blueprint, dropout)?,
         };
         let weights: usize = blueprint.matrices.iter().map(|matrix| matrix.size()).sum();
         ensure!(

@@ -1,22 +1,20 @@
-//! The FT-Transformer of the DFSel-FT paper: a token for each column, post-norm encoder layers, and a [CLS] head.
-//!
-//! It computes what `torch.nn.TransformerEncoder` does, with the first and last layers rearranged to do less. Keys and
-//! values have no bias: the softmax cancels the first, and the second only adds to the bias of the next projection.
+//! The FT-Transformer: a token for each column, encoder layers, and a head that reads a leading [CLS] token.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use foldwise_api::Problem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::attention::{Heads, SelfAttention, Shortcut, Tokens};
+use super::pre_norm::{self, Design, Head};
 use crate::backend::Activation::{Identity, Relu};
-use crate::backend::{Attention, Backend, Blueprint, Dropout, Linear, Network, Norm, Rows, Start, Weights};
-
-/// Training keeps this many attention weights for each of 16 rows at a time, which is 4 GB.
-const MAX_ATTENTION_WEIGHTS: usize = 1 << 26;
+use crate::backend::{Backend, Blueprint, Dropout, Gate, Linear, Network, Norm, Rows, Start};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Transformer {
+    /// Whose FT-Transformer it is.
+    pub preset: Preset,
     /// The transformer's encoder layers.
     #[schemars(range(min = 1, max = 64))]
     pub layers: usize,
@@ -35,6 +33,17 @@ pub struct Transformer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    /// The DFSel-FT paper's: PyTorch's encoder layers, which normalise after each block, and a linear head.
+    DfselFt,
+    /// That of Gorishniy et al. (2021): normalisation before each block but the first, ReGLU, no dropout on residuals,
+    /// and a head with a normalisation and a ReLU. Their default size is `layers: 3, width: 192, heads: 8,
+    /// feed_forward: 256`, with `learning_rate: 0.0001`.
+    Original,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Slopes {
     /// In a direction that is learned for each column, and for each level of a categorical one.
     PerColumn,
@@ -45,77 +54,72 @@ pub enum Slopes {
 
 impl Default for Transformer {
     fn default() -> Self {
-        Self { layers: 2, width: 64, heads: 4, feed_forward: 128, slopes: Slopes::PerColumn }
+        Self { preset: Preset::DfselFt, layers: 2, width: 64, heads: 4, feed_forward: 128, slopes: Slopes::PerColumn }
     }
 }
 
 struct Encoder {
-    tokens: usize,
-    embedding: Embedding,
-    layers: Vec<Layer>,
-    head: Linear,
+    token_count: usize,
+    tokens: Tokens,
+    body: Body,
 }
 
-#[derive(Clone, Copy)]
-struct Embedding {
-    offsets: Weights,
-    slopes: Weights,
+enum Body {
+    PostNorm(Vec<Layer>, Linear),
+    PreNorm(Vec<pre_norm::Layer>, Head),
 }
 
+/// It computes what `torch.nn.TransformerEncoderLayer` does.
 struct Layer {
-    reading: Reading,
-    attention: Attention,
-    output: Linear,
+    attention: SelfAttention,
     after_attention: (Dropout, Norm),
     expand: (Linear, Dropout),
     contract: Linear,
     after_feed_forward: (Dropout, Norm),
 }
 
-/// How a layer comes by its queries, keys and values.
-enum Reading {
-    /// Tokens are affine in the inputs, so the first layer's projections of them are tokens of projected embeddings.
-    Embeddings([Embedding; 3]),
-    Tokens([Linear; 3]),
-    /// Only [CLS] is read after the last layer. Its one query is taken back through the key weights, which are stored
-    /// transposed, and the value weights come after the mixing. So no other token is projected at all.
-    FirstToken([Linear; 3]),
-}
-
 impl Transformer {
+    fn heads(&self) -> Heads {
+        Heads { width: self.width, heads: self.heads }
+    }
+
     pub fn problems(&self) -> Option<Problem> {
-        let Self { width, heads, .. } = *self;
-        (!width.is_multiple_of(heads)).then(|| {
-            let help = format!("make `width` a multiple of `heads`, such as {}", width.next_multiple_of(heads.max(1)));
-            Problem::error("heads", format!("{heads} heads cannot share a width of {width} equally"), help)
-        })
+        self.heads().problem()
     }
 
     pub(super) fn build(&self, blueprint: &mut Blueprint, dropout: f32) -> Result<Box<dyn Network>> {
-        ensure!(self.layers > 0 && self.problems().is_none(), "`heads` must divide `width`, in one layer or more");
-        let tokens = blueprint.widths.len() + 1;
-        ensure!(
-            (self.layers - 1) * self.heads * tokens * tokens <= MAX_ATTENTION_WEIGHTS,
-            "attention among {} columns needs too much memory: use `layers: 1`, or first select columns with \
-             `gate-train` and `backbone: mlp`",
-            tokens - 1
-        );
-        let embedding = self.embedding(blueprint, tokens);
-        let layers = (0..self.layers).map(|place| self.layer(blueprint, place, embedding, dropout)).collect();
-        Ok(Box::new(Encoder {
-            tokens,
-            embedding,
-            layers,
-            head: blueprint.linear("head", self.width, blueprint.classes),
-        }))
+        let heads = self.heads();
+        heads.check(blueprint, self.layers, self.layers.saturating_sub(1))?;
+        let tokens = self.tokens(blueprint);
+        let shortcut = |place: usize| match place {
+            _ if place + 1 == self.layers => Shortcut::FirstTokenOnly,
+            0 => Shortcut::Reads(tokens),
+            _ => Shortcut::None,
+        };
+        let body = match self.preset {
+            Preset::DfselFt => Body::PostNorm(
+                (0..self.layers).map(|place| self.layer(blueprint, place, shortcut(place), dropout)).collect(),
+                blueprint.linear("head", self.width, blueprint.classes),
+            ),
+            Preset::Original => {
+                let design =
+                    Design { heads, attention_dropout: dropout, units: self.feed_forward, gate: Gate::Relu, dropout };
+                let layer = |place: usize| {
+                    pre_norm::Layer::new(blueprint, &place.to_string(), design, place > 0, shortcut(place))
+                };
+                Body::PreNorm((0..self.layers).map(layer).collect(), Head::new(blueprint, self.width))
+            }
+        };
+        Ok(Box::new(Encoder { token_count: blueprint.tokens.len(), tokens, body }))
     }
 
-    fn embedding(&self, blueprint: &mut Blueprint, tokens: usize) -> Embedding {
-        // A token starts with a length of about 1.
-        let start = Start::Uniform((3.0 / self.width as f32).sqrt());
-        let offsets = blueprint.learned("offsets", tokens, self.width, start);
-        let slopes = match self.slopes {
-            Slopes::PerColumn => blueprint.learned("slopes", blueprint.inputs(), self.width, start),
+    fn tokens(&self, blueprint: &mut Blueprint) -> Tokens {
+        let start = match self.preset {
+            Preset::DfselFt => Tokens::unit_length(self.width),
+            Preset::Original => Start::Uniform((self.width as f32).sqrt().recip()),
+        };
+        let Tokens { offsets, slopes } = match self.slopes {
+            Slopes::PerColumn => Tokens::new(blueprint, self.width, start),
             Slopes::Shared => {
                 let (mut rows, mut used) = (Vec::new(), 1);
                 for &width in &blueprint.widths {
@@ -126,41 +130,18 @@ impl Transformer {
                         used += width;
                     }
                 }
+                let offsets = blueprint.learned("offsets", blueprint.tokens.len(), self.width, start);
                 let slopes = blueprint.learned("slopes", used, self.width, start);
-                blueprint.picked(slopes, rows)
+                Tokens { offsets, slopes: blueprint.picked(slopes, rows) }
             }
         };
-        Embedding { offsets, slopes: blueprint.gated(slopes) }
+        Tokens { offsets, slopes: blueprint.gated(slopes) }
     }
 
-    fn layer(&self, blueprint: &mut Blueprint, place: usize, embedding: Embedding, dropout: f32) -> Layer {
+    fn layer(&self, blueprint: &mut Blueprint, place: usize, shortcut: Shortcut, dropout: f32) -> Layer {
         let (width, name) = (self.width, |part: &str| format!("{place}.{part}"));
-        // The starts are those of `torch.nn.MultiheadAttention`.
-        let mut projection = |part: &str, variance: f32, has_bias: bool| {
-            let start = Start::Uniform((variance / width as f32).sqrt());
-            let weights = blueprint.learned(&name(&format!("{part}.weights")), width, width, start);
-            let bias =
-                has_bias.then(|| blueprint.learned(&name(&format!("{part}.bias")), 1, width, Start::Constant(0.0)));
-            Linear { weights, bias }
-        };
-        let projections =
-            [projection("query", 1.5, true), projection("key", 1.5, false), projection("value", 1.5, false)];
-        let output = projection("output", 1.0, true);
-        let reading = if place + 1 == self.layers {
-            Reading::FirstToken(projections)
-        } else if place == 0 {
-            Reading::Embeddings(projections.map(|layer| Embedding {
-                offsets: blueprint.projected(embedding.offsets, layer),
-                slopes: blueprint.projected(embedding.slopes, Linear { bias: None, ..layer }),
-            }))
-        } else {
-            Reading::Tokens(projections)
-        };
-        let scale = ((width / self.heads) as f32).sqrt().recip();
         Layer {
-            reading,
-            attention: Attention { heads: self.heads, scale, dropout: blueprint.dropout(dropout) },
-            output,
+            attention: SelfAttention::new(blueprint, &place.to_string(), self.heads(), shortcut, dropout),
             after_attention: (blueprint.dropout(dropout), blueprint.norm(&name("attention_norm"), width)),
             expand: (blueprint.linear(&name("expand"), width, self.feed_forward), blueprint.dropout(dropout)),
             contract: blueprint.linear(&name("contract"), self.feed_forward, width),
@@ -171,41 +152,31 @@ impl Transformer {
 
 impl Network for Encoder {
     fn logits(&self, backend: &mut dyn Backend) -> Rows {
-        let tokens = backend.tokens(self.embedding.offsets, self.embedding.slopes);
-        let summary = self.layers.iter().fold(tokens, |x, layer| layer.apply(backend, x));
-        backend.linear(summary, self.head, Identity)
+        let tokens = self.tokens.apply(backend);
+        match &self.body {
+            Body::PostNorm(layers, head) => {
+                let summary = layers.iter().fold(tokens, |x, layer| layer.apply(backend, x));
+                backend.linear(summary, *head, Identity)
+            }
+            Body::PreNorm(layers, head) => {
+                let summary = layers.iter().fold(tokens, |x, layer| layer.apply(backend, x));
+                head.apply(backend, summary)
+            }
+        }
     }
 
     fn tokens(&self) -> usize {
-        self.tokens
+        self.token_count
     }
 }
 
 impl Layer {
     fn apply(&self, backend: &mut dyn Backend, x: Rows) -> Rows {
-        let (x, mixed) = self.attend(backend, x);
-        let branch = backend.linear(mixed, self.output, Identity);
-        let x = backend.add_and_normalise(x, branch, self.after_attention.0, self.after_attention.1);
+        let askers = self.attention.going_on(backend, x);
+        let branch = self.attention.apply(backend, askers, x);
+        let x = backend.add_and_normalise(askers, branch, self.after_attention.0, self.after_attention.1);
         let hidden = backend.linear(x, self.expand.0, Relu(self.expand.1));
         let branch = backend.linear(hidden, self.contract, Identity);
         backend.add_and_normalise(x, branch, self.after_feed_forward.0, self.after_feed_forward.1)
-    }
-
-    /// The tokens that go on, and what attention gathered for each.
-    fn attend(&self, backend: &mut dyn Backend, x: Rows) -> (Rows, Rows) {
-        let [queries, keys, values] = match self.reading {
-            Reading::Embeddings(embeddings) => embeddings.map(|it| backend.tokens(it.offsets, it.slopes)),
-            Reading::Tokens(layers) => layers.map(|layer| backend.linear(x, layer, Identity)),
-            Reading::FirstToken([query, key, value]) => {
-                let first = backend.first_token(x);
-                let query = backend.linear(first, query, Identity);
-                let by_head = backend.split_heads(query, self.attention.heads);
-                let queries = backend.linear(by_head, key, Identity);
-                let mixed = backend.attention(queries, x, x, Attention { heads: 1, ..self.attention });
-                let values = backend.linear(mixed, value, Identity);
-                return (first, backend.join_heads(values));
-            }
-        };
-        (x, backend.attention(queries, keys, values, self.attention))
     }
 }

@@ -5,16 +5,20 @@ mod progress;
 mod settings;
 mod tables;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use foldwise_api::{Artifact, Device, FitData, Learner, Predictor, Rows, Task};
+use rand::seq::index::sample;
 
 pub use self::loss::Loss;
 use self::progress::Progress;
-pub use self::settings::{ClassWeight, Gates, LossKind, Plateau, Training};
-use crate::backend::{self, Blueprint, Examples, Member};
-use crate::fitted::{self, Fitted};
+pub use self::settings::{ClassWeight, Defaults, Gates, LossKind, Plateau, Training};
+use crate::backend::{self, Examples, Member};
+use crate::fitted::Fitted;
+pub use crate::inputs::Embedding;
+use crate::inputs::Inputs;
 use crate::networks::Architecture;
 
 pub(crate) fn sigmoid(logit: f32) -> f32 {
@@ -56,37 +60,31 @@ impl Recipe {
                 "`{setting}` needs validation rows, and this fold has none: raise the split's `validation`"
             ));
         }
-        let centres = match &self.gates {
-            Some(Gates { centre: true, .. }) => data
-                .train
-                .frame
-                .inputs()?
-                .iter()
-                .map(|values| values.iter().sum::<f64>() / values.len() as f64)
-                .map(|mean| mean as f32)
-                .collect(),
-            _ => vec![0.0; data.train.frame.width()],
-        };
-        let examples = |rows: &Rows| {
-            anyhow::Ok(Examples { inputs: fitted::inputs(&rows.frame, &centres)?, labels: rows.labels.clone() })
-        };
+        let centred = self.gates.as_ref().is_some_and(|gates| gates.centre);
+        let inputs = Inputs::fit(&data.train.frame, self.training.embedding, self.training.bins, centred)?;
+        let blueprint = inputs.blueprint(data.classes.len(), self.gates.is_some());
+        let mut model = self.architecture.build(blueprint, self.training.dropout as f32)?;
+        let examples =
+            |rows: &Rows| anyhow::Ok(Examples { inputs: inputs.of(&rows.frame)?, labels: rows.labels.clone() });
         let (train, validation) = (examples(&data.train)?, validation.map(examples).transpose()?);
 
-        let widths = data.train.frame.features.iter().map(|feature| feature.width()).collect();
-        let blueprint = Blueprint::new(widths, data.classes.len(), self.gates.is_some());
-        let model = Arc::new(self.architecture.build(blueprint, self.training.dropout as f32)?);
+        // A table with too few rows repeats them, so that every fold's context has one size.
+        let (rows, wanted) = (train.inputs.rows, model.blueprint.context_rows);
+        let context = sample(&mut task.random("context"), rows, wanted.min(rows)).into_vec();
+        model.blueprint.context =
+            context.iter().cycle().take(wanted).flat_map(|&row| train.inputs.row(row)).copied().collect();
         let member = Member {
             parameters: model.blueprint.starting_parameters(&mut task.random("weights")),
-            model,
+            model: Arc::new(model),
             train,
             validation,
             loss: Loss::new(&self.training, data),
         };
-        Ok(Ready { data, task, centres, member })
+        Ok(Ready { data, task, inputs, member })
     }
 
     /// Trains folds side by side. A fold that diverges fails alone; the outer error is the device's.
-    fn train(&self, folds: &[Ready]) -> Result<Vec<Result<Artifact>>> {
+    fn train(&self, folds: &[&Ready]) -> Result<Vec<Result<Artifact>>> {
         let members: Vec<&Member> = folds.iter().map(|fold| &fold.member).collect();
         let mut stack = backend::stack(folds[0].task.device, &members)?;
         let mut runs: Vec<Result<Progress>> = folds.iter().map(|it| Ok(Progress::new(self, it))).collect();
@@ -109,9 +107,18 @@ impl Recipe {
         Ok(runs.into_iter().zip(folds).map(|(run, fold)| tables::artifact(self, fold, &run?)).collect())
     }
 
-    /// As [`Self::train`], with half as many folds at a time whenever the device runs out of memory.
+    /// As [`Self::train`], in a stack for each set of folds that can share one, and with half as many folds at a time
+    /// whenever the device runs out of memory.
     fn train_what_fits(&self, folds: &[Ready]) -> Vec<Result<Artifact>> {
-        backend::in_stacks_that_fit(folds, |folds| self.train(folds))
+        let (mut waiting, mut results) = ((0..folds.len()).collect::<Vec<_>>(), BTreeMap::new());
+        let blueprint = |place: usize| &folds[place].member.model.blueprint;
+        while let Some(&first) = waiting.first() {
+            let places: Vec<_> =
+                waiting.extract_if(.., |place| blueprint(first).stacks_with(blueprint(*place))).collect();
+            let stack: Vec<_> = places.iter().map(|&place| &folds[place]).collect();
+            results.extend(places.into_iter().zip(backend::in_stacks_that_fit(&stack, |folds| self.train(folds))));
+        }
+        results.into_values().collect()
     }
 }
 
@@ -119,8 +126,7 @@ impl Recipe {
 pub(crate) struct Ready<'a> {
     pub data: &'a FitData,
     task: Task,
-    /// What was taken from each input.
-    pub centres: Vec<f32>,
+    pub inputs: Inputs,
     pub member: Member,
 }
 

@@ -84,6 +84,8 @@ impl<'a> Progress<'a> {
         order.shuffle(&mut self.random);
         let row_keys = (0..rows).map(|_| self.random.random::<u32>() | 1).collect();
         let steps = rows.div_ceil(settings.batch_size);
+        // Where rows are mixed, a last batch of one or two would be a step on nonsense.
+        let size = if self.member.model.blueprint.group.is_some() { rows.div_ceil(steps) } else { settings.batch_size };
         let logistic = |_| {
             let chance = self.random.random::<f32>().clamp(1e-6, 1.0 - 1e-6);
             (chance / (1.0 - chance)).ln()
@@ -92,11 +94,15 @@ impl<'a> Progress<'a> {
 
         let cut = self.learning_rate / settings.learning_rate;
         let gate_rate = self.recipe.gates.as_ref().map_or(0.0, |gates| gates.gate_learning_rate * cut);
-        let update = |step| Update::new(self.steps + step, self.learning_rate, gate_rate, settings.weight_decay);
+        let clip = (settings.clip > 0.0).then_some(settings.clip as f32);
+        let update = |step| Update {
+            clip,
+            ..Update::new(self.steps + step, self.learning_rate, gate_rate, settings.weight_decay)
+        };
         let updates = (1..=steps).map(update).collect();
         self.steps += steps;
         let sparsity = (self.sparsity * self.recipe.penalty_share(self.history.len() + 1)) as f32;
-        Some(Batches { size: settings.batch_size, order, row_keys, gate_noise, sparsity, updates })
+        Some(Batches { size, order, row_keys, gate_noise, sparsity, updates })
     }
 
     pub fn end_epoch(&mut self, train_loss: f64, validation_logits: Vec<f32>, parameters: Vec<f32>) -> Result<()> {

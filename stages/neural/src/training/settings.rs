@@ -1,19 +1,42 @@
 //! The settings that every network is trained with, and those of the gates.
 
-use foldwise_api::Problem;
+use std::marker::PhantomData;
+
+use foldwise_api::{Problem, Stage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Embedding, Recipe};
+use crate::networks::Architecture;
+
+/// A kind whose defaults for training are its own. The schema shows them, since they are part of the type.
+pub trait Defaults {
+    fn training(usual: Training) -> Training;
+}
+
+impl Defaults for () {
+    fn training(usual: Training) -> Training {
+        usual
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Training {
+#[serde(default, bound = "")]
+#[schemars(bound = "")]
+pub struct Training<Kind: Defaults = ()> {
+    /// What the network is given for each numeric column.
+    pub embedding: Embedding,
+    /// The most inputs that a `piecewise-linear` or `periodic` embedding adds for a column. Tied values and small tables
+    /// get fewer bins: a bin has at least 32 rows.
+    #[schemars(range(min = 1, max = 1024))]
+    pub bins: usize,
     /// The most passes over the training rows.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub epochs: usize,
     /// Stop after this many epochs without a lower validation loss, and keep the best epoch's weights. Left out, it is
     /// 10 if the split has validation rows. With 0, or with no validation rows, every epoch runs and the last is kept.
     pub patience: Option<usize>,
-    /// Rows in a step. The last step of an epoch takes what is left.
+    /// The most rows in a step.
     #[schemars(range(min = 1))]
     pub batch_size: usize,
     /// AdamW's learning rate.
@@ -22,6 +45,9 @@ pub struct Training {
     /// AdamW's weight decay. With 0 it is Adam.
     #[schemars(range(min = 0))]
     pub weight_decay: f64,
+    /// A step's gradient is cut to this length if it is longer. With 0 it never is.
+    #[schemars(range(min = 0))]
+    pub clip: f64,
     /// Lowers the learning rate when the validation loss stops falling. `{}` turns it on with its defaults.
     pub plateau: Option<Plateau>,
     /// The share of hidden values that each step drops.
@@ -37,23 +63,30 @@ pub struct Training {
     /// In a balanced `class_weight`, a class of n rows counts as (1 - βⁿ) / (1 - β) rows. With 1 that is n.
     #[schemars(range(min = 0, max = 1))]
     pub beta: f64,
+    #[serde(skip)]
+    pub kind: PhantomData<Kind>,
 }
 
-impl Default for Training {
+impl<Kind: Defaults> Default for Training<Kind> {
     fn default() -> Self {
-        Self {
+        let usual = Training {
+            embedding: Embedding::None,
+            bins: 32,
             epochs: 100,
             patience: None,
             batch_size: 128,
             learning_rate: 1e-3,
             weight_decay: 1e-4,
+            clip: 0.0,
             plateau: None,
             dropout: 0.1,
             loss: LossKind::CrossEntropy,
             gamma: 2.0,
             class_weight: ClassWeight::None,
             beta: 0.999,
-        }
+            kind: PhantomData,
+        };
+        Kind::training(usual).for_kind()
     }
 }
 
@@ -97,7 +130,23 @@ impl Default for Plateau {
     }
 }
 
-impl Training {
+impl<Kind: Defaults> Training<Kind> {
+    #[rustfmt::skip]
+    fn for_kind<Other: Defaults>(self) -> Training<Other> {
+        let Self {
+            embedding, bins, epochs, patience, batch_size, learning_rate, weight_decay, clip, plateau, dropout, loss,
+            gamma, class_weight, beta, kind: _,
+        } = self;
+        Training {
+            embedding, bins, epochs, patience, batch_size, learning_rate, weight_decay, clip, plateau, dropout, loss,
+            gamma, class_weight, beta, kind: PhantomData,
+        }
+    }
+
+    pub fn into_stage(self, architecture: Architecture, gates: Option<Gates>) -> Stage {
+        Stage::Model(Box::new(Recipe { architecture, training: self.for_kind(), gates }))
+    }
+
     pub fn needs_validation(&self) -> Option<&'static str> {
         match self {
             Self { patience: Some(1..), .. } => Some("patience"),
@@ -113,6 +162,13 @@ impl Training {
         }
         if self.beta != default.beta && self.class_weight == ClassWeight::None {
             problems.push(Problem::warning("beta", "only class weights use `beta`", "add `class_weight: balanced`"));
+        }
+        if self.bins != default.bins && matches!(self.embedding, Embedding::None | Embedding::Standard) {
+            problems.push(Problem::warning(
+                "bins",
+                "this embedding has no `bins`",
+                "add `embedding: piecewise-linear`",
+            ));
         }
         problems
     }

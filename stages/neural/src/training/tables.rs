@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldwise_api::{Artifact, FitData, Table};
 
 use super::progress::{Epoch, Progress};
-use super::{Ready, Recipe};
+use super::{Embedding, Ready, Recipe};
 use crate::fitted::{self, Description};
 
 /// Beyond this, inputs are too far from the scale that the weights start at.
@@ -34,7 +34,8 @@ pub fn artifact(recipe: &Recipe, fold: &Ready, progress: &Progress) -> Result<Ar
     }
     let temperature = recipe.gates.as_ref().map(|gates| gates.temperature_end);
     let description = Description { architecture: recipe.architecture.clone(), temperature };
-    let artifact = artifact.with("history", by_epoch).with_notes(unscaled_note(data)?);
+    let note = if recipe.training.embedding == Embedding::None { unscaled_note(data)? } else { None };
+    let artifact = artifact.with("history", by_epoch).with_notes(note);
     fitted::add_model(artifact, &description, fold, parameters)
 }
 

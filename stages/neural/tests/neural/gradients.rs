@@ -28,6 +28,9 @@ fn every_operation_and_network_matches_finite_differences() {
         for (weights, matrix) in model.blueprint.learned_matrices() {
             let places = start..start + model.blueprint[weights].size();
             start = places.end;
+            if model.blueprint.is_statistic(weights) {
+                continue;
+            }
             let largest = gradients[places.clone()].iter().fold(0.0, |largest: f32, it| largest.max(it.abs()));
             for place in places {
                 // A long step may cross a ReLU's corner and a short one drowns in f32's rounding, so one must agree.

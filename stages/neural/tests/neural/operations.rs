@@ -1,7 +1,7 @@
 //! A small network around each operation, and each whole network, for the checks that every one of them must pass.
 
 use foldwise_neural::backend::Activation::{Identity, Relu};
-use foldwise_neural::backend::{Attention, Backend, Blueprint, Linear, Model, Network, Rows, Start, Weights};
+use foldwise_neural::backend::{Attention, Backend, Blueprint, Gate, Linear, Model, Network, Rows, Start, Weights};
 use foldwise_neural::networks::Architecture;
 use serde_json::json;
 
@@ -49,6 +49,26 @@ fn on_inputs(layer: Linear) -> Box<dyn Network> {
     })
 }
 
+/// A network that applies `operation` to three tokens that are made from the inputs.
+fn on_rows(
+    blueprint: &mut Blueprint,
+    operation: impl Fn(&mut dyn Backend, [Rows; 3]) -> Rows + Send + Sync + 'static,
+) -> Box<dyn Network> {
+    let layers = ["a", "b", "c"].map(|name| Linear { bias: None, ..blueprint.linear(name, blueprint.inputs(), WIDTH) });
+    let head = blueprint.linear("head", WIDTH, 3);
+    probe(move |backend| {
+        let x = backend.inputs();
+        let tokens = layers.map(|layer| backend.linear(x, layer, Identity));
+        let result = operation(backend, tokens);
+        backend.linear(result, head, Identity)
+    })
+}
+
+fn gated(blueprint: &mut Blueprint, gate: Gate) -> Box<dyn Network> {
+    let dropout = blueprint.dropout(DROPOUT);
+    on_rows(blueprint, move |backend, [a, b, _]| backend.gate(a, b, gate, dropout))
+}
+
 type Build = fn(&mut Blueprint) -> Box<dyn Network>;
 
 const OPERATIONS: &[(&str, Build)] = &[
@@ -75,6 +95,48 @@ const OPERATIONS: &[(&str, Build)] = &[
             let by_head = backend.split_heads(x, 3);
             let by_head = backend.linear(by_head, after, Identity);
             backend.join_heads(by_head)
+        })
+    }),
+    ("normalise", |blueprint| {
+        let norm = blueprint.norm("norm", WIDTH);
+        on_tokens(blueprint, move |backend, [_, b, _]| backend.normalise(b, norm))
+    }),
+    ("add", |blueprint| on_tokens(blueprint, |backend, [_, b, c]| backend.add(b, c, 0.7))),
+    ("ReLU", |blueprint| on_rows(blueprint, |backend, [a, ..]| backend.relu(a))),
+    ("product", |blueprint| gated(blueprint, Gate::Identity)),
+    ("ReGLU", |blueprint| gated(blueprint, Gate::Relu)),
+    ("GEGLU", |blueprint| gated(blueprint, Gate::Gelu)),
+    ("GLU", |blueprint| gated(blueprint, Gate::Sigmoid)),
+    ("product with a remainder", |blueprint| gated(blueprint, Gate::TakenFrom(1.3))),
+    ("sparsemax", |blueprint| on_rows(blueprint, |backend, [a, ..]| backend.sparsemax(a, 0.01))),
+    ("batch normalise", |blueprint| {
+        blueprint.group = Some(18);
+        let norm = blueprint.batch_norm("norm", WIDTH);
+        on_rows(blueprint, move |backend, [a, ..]| backend.batch_normalise(a, norm))
+    }),
+    ("attention among rows", |blueprint| {
+        (blueprint.group, blueprint.context_rows) = (Some(18), 20);
+        let attention = Attention { heads: 3, scale: 2.0, dropout: blueprint.dropout(0.0) };
+        on_rows(blueprint, move |backend, [a, b, c]| backend.attention_among_rows(a, b, c, attention))
+    }),
+    ("splice", |blueprint| {
+        on_rows(blueprint, |backend, [a, b, _]| backend.splice(&[(a, 9..20), (b, 1..5), (a, 0..6)]))
+    }),
+    ("reshape, and a layer for each token", |blueprint| {
+        let layers = blueprint.linear_by_token("own", 3, 7, 7);
+        on_rows(blueprint, move |backend, [a, ..]| {
+            let tokens = backend.reshape(a, 3);
+            let tokens = backend.linear_by_token(tokens, layers);
+            backend.reshape(tokens, 1)
+        })
+    }),
+    ("rescale into an ensemble", |blueprint| {
+        let [first, second, bias] =
+            ["first", "second", "bias"].map(|name| blueprint.learned(name, 4, WIDTH, Start::Constant(0.0)));
+        let dropout = blueprint.dropout(DROPOUT);
+        on_rows(blueprint, move |backend, [a, ..]| {
+            let members = backend.rescale(a, first, None, Identity);
+            backend.rescale(members, second, Some(bias), Relu(dropout))
         })
     }),
     ("projected weights", |blueprint| {
@@ -107,6 +169,17 @@ pub fn all_models(widths: &[usize]) -> Vec<(String, Model)> {
         (json!({ "transformer": { "layers": 1, "width": 8, "heads": 2, "feed_forward": 5 } }), false),
         (json!({ "mlp": { "hidden": [9, 5] } }), true),
         (json!({ "mlp": { "hidden": [] } }), false),
+        (
+            json!({ "transformer": { "preset": "original", "layers": 3, "width": 6, "heads": 2, "feed_forward": 5 } }),
+            true,
+        ),
+        (json!({ "tabm": { "members": 3, "hidden": [9, 5] } }), false),
+        (json!({ "tabnet": { "steps": 2, "width": 2, "ghost_batch_size": 40 } }), false),
+        (
+            json!({ "tab-transformer": { "layers": 2, "width": 6, "heads": 2, "feed_forward": 5, "hidden": [7] } }),
+            false,
+        ),
+        (json!({ "saint": { "layers": 2, "width": 4, "heads": 2, "feed_forward": 3, "context": 11 } }), false),
     ];
     let networks = architectures.into_iter().map(|(shape, gated)| {
         let architecture: Architecture = serde_json::from_value(shape.clone()).unwrap();

@@ -11,6 +11,15 @@ fn small_kinds(more: Value) -> Vec<Box<dyn Learner>> {
         ("transformer-train", json!({ "width": 16, "feed_forward": 16 })),
         ("gate-train", json!({ "width": 16, "feed_forward": 16, "slopes": "shared" })),
         ("gate-train", json!({ "backbone": "mlp" })),
+        ("gate-train", json!({ "backbone": "mlp", "embedding": "piecewise-linear" })),
+        (
+            "transformer-train",
+            json!({ "preset": "original", "width": 16, "feed_forward": 16, "embedding": "periodic", "bins": 4 }),
+        ),
+        ("tabm", json!({ "members": 4, "hidden": [32] })),
+        ("tabnet", json!({})),
+        ("tab-transformer", json!({ "width": 8, "feed_forward": 8, "hidden": [32] })),
+        ("saint", json!({ "width": 8, "feed_forward": 8, "context": 16 })),
     ];
     let build = |(kind, mut settings): (&str, Value)| {
         (settings["epochs"], settings["batch_size"], settings["learning_rate"]) = (json!(25), json!(32), json!(0.005));

@@ -18,12 +18,15 @@ pub fn pattern(stream: usize, count: usize) -> Vec<f32> {
 }
 
 /// A fold with patterned weights and rows, which are also its validation rows.
-pub fn patterned(model: Model, rows: usize, gamma: f64) -> Member {
+pub fn patterned(mut model: Model, rows: usize, gamma: f64) -> Member {
+    model.blueprint.context = pattern(2, model.blueprint.context_rows * model.blueprint.inputs());
     let blueprint = &model.blueprint;
     let matrix = |(place, (weights, _))| {
         let declared: &_ = &blueprint[weights];
         let scale = (declared.rows as f32).sqrt().recip();
-        pattern(10 + place, declared.size()).into_iter().map(move |value| value * scale)
+        // A variance is positive.
+        let shift = if blueprint.is_statistic(weights) { 1.5 } else { 0.0 };
+        pattern(10 + place, declared.size()).into_iter().map(move |value| value * scale + shift)
     };
     let examples = || Examples {
         inputs: Matrix { rows, columns: blueprint.inputs(), values: pattern(0, rows * blueprint.inputs()) },

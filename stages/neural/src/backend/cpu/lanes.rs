@@ -153,6 +153,17 @@ impl<S: Simd> Lanes<S> {
         Self(self.1.select_f32s(mask, self.0, self.1.splat_f32s(0.0)), self.1)
     }
 
+    /// `other` in the lanes where `mask` is false.
+    #[inline(always)]
+    pub fn where_else(self, mask: S::m32s, other: Self) -> Self {
+        Self(self.1.select_f32s(mask, self.0, other.0), self.1)
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Self(self.1.abs_f32s(self.0), self.1)
+    }
+
     #[inline(always)]
     pub fn is_positive(self) -> S::m32s {
         self.1.greater_than_f32s(self.0, self.1.splat_f32s(0.0))

@@ -6,54 +6,74 @@ use super::multiply::{Factor, Product, multiply};
 use super::tape::{Shape, Tape};
 use crate::backend::{Activation, Linear, Rows};
 
-pub fn linear(tape: &mut Tape, x: Rows, layer: Linear, activation: Activation) -> Rows {
-    let input = tape[x].shape;
+/// `layer` holds `layers` layers, one below another: one for all tokens, or one for each.
+pub fn linear(tape: &mut Tape, x: Rows, layer: Linear, layers: usize, activation: Activation) -> Rows {
+    let (input, lanes) = (tape[x].shape, tape.lanes);
     let output = Shape { width: tape.store.blueprint()[layer.weights].columns, ..input };
+    let (lines, size) = (input.lines() / layers, input.width * output.width);
     let mut y = tape.buffer(output);
-    let product = Product::new(
-        [input.lines(), output.width, input.width],
-        Factor::new(&tape[x].values, input.stride(), 1),
-        Factor::new(&tape.store[layer.weights], 1, output.width),
-    );
-    let bias = layer.bias.map(|bias| &tape.store[bias]);
-    multiply(tape.arch, &Product { shared: true, bias, ..product }, &mut y, [output.stride(), 1]);
-    if let Activation::Relu(dropout) = activation {
-        tape.reserve_mask(output.width);
-        relu(tape.arch, &mut y, output, tape.mask(dropout));
+    for own in 0..layers {
+        let product = Product::new(
+            [lines, output.width, input.width],
+            Factor::new(&tape[x].values[own * input.stride() * lanes..], layers * input.stride(), 1),
+            Factor::new(&tape.store[layer.weights][own * size..], 1, output.width),
+        );
+        let bias = layer.bias.map(|bias| &tape.store[bias][own * output.width..]);
+        let y = &mut y[own * output.stride() * lanes..];
+        multiply(tape.arch, &Product { shared: true, bias, ..product }, y, [layers * output.stride(), 1]);
     }
+    activate(tape, &mut y, output, activation);
 
     tape.record(output, y, move |tape, y, mut dy| {
-        if let Activation::Relu(dropout) = activation {
-            relu_backward(tape.arch, &mut dy, &tape[y].values, output, tape.mask(dropout).scale());
-        }
+        activate_backward(tape, y, &mut dy, activation);
         if tape.needs_gradient(x) {
             let mut dx = tape.buffer(input);
-            let product = Product::new(
-                [input.lines(), input.width, output.width],
-                Factor::new(&dy, output.stride(), 1),
-                Factor::new(&tape.store[layer.weights], output.width, 1),
-            );
-            multiply(tape.arch, &Product { shared: true, ..product }, &mut dx, [input.stride(), 1]);
+            for own in 0..layers {
+                let product = Product::new(
+                    [lines, input.width, output.width],
+                    Factor::new(&dy[own * output.stride() * lanes..], layers * output.stride(), 1),
+                    Factor::new(&tape.store[layer.weights][own * size..], output.width, 1),
+                );
+                let dx = &mut dx[own * input.stride() * lanes..];
+                multiply(tape.arch, &Product { shared: true, ..product }, dx, [layers * input.stride(), 1]);
+            }
             tape.give_gradient(x, dx);
         }
-        layer_backward(tape, x, layer, dy, output);
+        layer_backward(tape, x, layer, layers, dy, output);
     })
 }
 
+pub fn activate(tape: &mut Tape, y: &mut [f32], shape: Shape, activation: Activation) {
+    if let Activation::Relu(dropout) = activation {
+        tape.reserve_mask(shape.width);
+        relu(tape.arch, y, shape, tape.mask(dropout));
+    }
+}
+
+pub fn activate_backward(tape: &Tape, y: Rows, dy: &mut [f32], activation: Activation) {
+    if let Activation::Relu(dropout) = activation {
+        relu_backward(tape.arch, dy, &tape[y].values, tape[y].shape, tape.mask(dropout).scale());
+    }
+}
+
 /// The weights' gradient sums over rows, so for this product the lanes are turned to hold outputs.
-fn layer_backward(tape: &mut Tape, x: Rows, layer: Linear, mut dy: Buffer, output: Shape) {
+fn layer_backward(tape: &mut Tape, x: Rows, layer: Linear, layers: usize, mut dy: Buffer, output: Shape) {
     let (arch, lanes, input) = (tape.arch, tape.lanes, tape[x].shape);
     transpose(arch, &mut dy, output, layer.bias.map(|bias| tape.store.gradient_mut(bias)));
 
-    let squares = output.width.div_ceil(lanes);
+    let (squares, leaps) = (output.width.div_ceil(lanes), input.lines() / layers);
     let mut gradient = tape.scratch(input.width * squares);
-    let product = Product::new(
-        [squares, input.width, lanes],
-        Factor { values: &dy, line: lanes, step: 1, leap: output.stride() },
-        Factor { values: &tape[x].values, line: lanes, step: 1, leap: input.stride() * lanes },
-    );
-    multiply(arch, &Product { shared: true, leaps: input.lines(), ..product }, &mut gradient, [1, squares]);
-    add_rows(arch, tape.store.gradient_mut(layer.weights), &gradient, output.width);
+    for own in 0..layers {
+        let (dy, inputs) = (&dy[own * output.stride() * lanes..], &tape[x].values[own * input.stride() * lanes..]);
+        let product = Product::new(
+            [squares, input.width, lanes],
+            Factor { values: dy, line: lanes, step: 1, leap: layers * output.stride() },
+            Factor { values: inputs, line: lanes, step: 1, leap: layers * input.stride() * lanes },
+        );
+        multiply(arch, &Product { shared: true, leaps, ..product }, &mut gradient, [1, squares]);
+        let sums = &mut tape.store.gradient_mut(layer.weights)[own * input.width * output.width..];
+        add_rows(arch, sums, &gradient, output.width);
+    }
     tape.recycle(gradient);
     tape.recycle(dy);
 }
@@ -82,10 +102,16 @@ kernel! {
 }
 
 kernel! {
-    /// Transposes each square of places by rows where it lies, and adds the sums over rows to `sums`.
-    fn transpose<S>(simd, dy: &mut [f32], shape: Shape, sums: Option<&mut [f32]>) {
+    /// Transposes each square of places by rows where it lies, and adds the sums over rows to `sums`, which has one row
+    /// or a row for each token.
+    pub fn transpose<S>(simd, dy: &mut [f32], shape: Shape, sums: Option<&mut [f32]>) {
         let mut sums = sums;
-        for line in vectors_mut(simd, dy).chunks_exact_mut(shape.stride()) {
+        for (number, line) in vectors_mut(simd, dy).chunks_exact_mut(shape.stride()).enumerate() {
+            let mut sums = match &mut sums {
+                Some(sums) if sums.len() == shape.width => Some(&mut **sums),
+                Some(sums) => Some(&mut sums[number % shape.tokens * shape.width..][..shape.width]),
+                None => None,
+            };
             for start in (0..shape.width).step_by(S::F32_LANES) {
                 let (_, sum) = transpose_square(&mut line[start..]);
                 if let Some(sums) = &mut sums {

@@ -1,17 +1,23 @@
 //! The `cpu` backend: a reverse-mode tape over fused operations.
 //!
 //! Each lane of a vector belongs to another row. A kernel therefore reads as the scalar code for one row, needs no
-//! sums across lanes and no padding of tokens or heads, and cannot let one row affect another.
+//! sums across lanes and no padding of tokens or heads, and cannot let one row affect another by accident.
 
 #![allow(unsafe_code)]
 
+mod among_rows;
 mod attention;
+mod batch_norm;
+mod elementwise;
 mod lanes;
 mod linear;
 mod mask;
 mod multiply;
 mod norm;
+mod operations;
 mod rearrange;
+mod rescale;
+mod sparsemax;
 mod store;
 mod tape;
 mod tokens;
@@ -48,10 +54,10 @@ impl<'a> CpuStack<'a> {
 
 impl Fold<'_> {
     fn train(&mut self, batches: &Batches, temperature: f32) -> f64 {
-        let gates = self.member.model.blueprint.gate_count();
-        let pass = self.tape.rows_per_pass(&self.member.model);
+        let model = &self.member.model;
         let mut loss = 0.0;
-        for (rows, row_keys, noise, update) in batches.steps(gates) {
+        for (rows, row_keys, noise, update) in batches.steps(model.blueprint.gate_count()) {
+            let pass = model.blueprint.group_size(rows.len()).unwrap_or(self.tape.rows_per_pass(model));
             self.tape.store.derive(noise, temperature);
             self.tape.store.clear_gradients();
             for (some_rows, row_keys) in rows.chunks(pass).zip(row_keys.chunks(pass)) {
@@ -69,19 +75,22 @@ impl Fold<'_> {
         let logits = tape.forward(model, rows.iter().map(|&row| train.inputs.row(row as usize)), Some(row_keys));
         let shape = tape[logits].shape;
         let (mut gradient, mut values, mut total) = (tape.zeros(shape), Vec::new(), 0.0);
+        let members = shape.tokens as f64;
         for (place, &row) in rows.iter().enumerate() {
-            values.clear();
-            values.extend(tape.read_row(logits, place));
-            total += loss.replace_with_gradient(&mut values, train.labels[row as usize], share);
-            tape.write_row(&mut gradient, shape, place, &values);
+            for token in 0..shape.tokens {
+                values.clear();
+                values.extend(tape.read_token(&tape[logits].values, shape, place, token));
+                total += loss.replace_with_gradient(&mut values, train.labels[row as usize], share / members);
+                tape.write_token(&mut gradient, shape, place, token, &values);
+            }
         }
-        tape.backward(logits, gradient);
-        total
+        tape.backward(logits, gradient, share as f32);
+        total / members + tape.penalty
     }
 
     fn validation_logits(&mut self, temperature: f32) -> Vec<f32> {
         let Some(validation) = &self.member.validation else { return Vec::new() };
-        self.tape.store.derive(&[], temperature);
+        self.tape.ready_to_predict(&self.member.model, temperature);
         self.tape.predict(&self.member.model, &validation.inputs)
     }
 }
@@ -112,9 +121,9 @@ pub struct CpuScorer {
 
 impl CpuScorer {
     pub fn new(model: Arc<Model>, parameters: &[f32], temperature: f32) -> Self {
-        let mut store = Store::new(model.clone(), parameters);
-        store.derive(&[], temperature);
-        Self { model, store }
+        let mut tape = Tape::new(Arch::new(), Store::new(model.clone(), parameters));
+        tape.ready_to_predict(&model, temperature);
+        Self { model, store: tape.store }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Dropout, a residual sum and layer normalisation in one pass.
+//! Layer normalisation, with dropout and a residual sum in the same pass.
 
 use super::lanes::{kernel, splat, vectors, vectors_mut};
 use super::mask::Mask;
@@ -13,14 +13,14 @@ struct Saved<'a> {
     scales: &'a mut [f32],
 }
 
-pub fn add_and_normalise(tape: &mut Tape, x: Rows, branch: Rows, dropout: Dropout, norm: Norm) -> Rows {
+pub fn normalise(tape: &mut Tape, x: Rows, branch: Option<Rows>, dropout: Dropout, norm: Norm) -> Rows {
     let shape = tape[x].shape;
-    assert_eq!(shape, tape[branch].shape);
+    assert!(branch.is_none_or(|branch| shape == tape[branch].shape));
     tape.reserve_mask(shape.width);
     let saved_lines = if tape.training { shape.lines() } else { 1 };
     let (mut centred, mut scales) = (tape.scratch(saved_lines * shape.stride()), tape.scratch(saved_lines));
     let mut y = tape.buffer(shape);
-    let terms = [&*tape[x].values, &*tape[branch].values];
+    let terms = (&*tape[x].values, branch.map(|branch| &*tape[branch].values));
     let saved = Saved { centred: &mut centred, scales: &mut scales };
     forward(
         tape.arch,
@@ -43,7 +43,10 @@ pub fn add_and_normalise(tape: &mut Tape, x: Rows, branch: Rows, dropout: Dropou
         tape.recycle(sums);
         tape.recycle(scales);
         tape.give_gradient(x, dy);
-        tape.give_gradient(branch, centred);
+        match branch {
+            Some(branch) => tape.give_gradient(branch, centred),
+            None => tape.recycle(centred),
+        }
     })
 }
 
@@ -53,22 +56,28 @@ kernel! {
         y: &mut [f32],
         saved: Saved<'_>,
         shape: Shape,
-        terms: [&[f32]; 2],
+        terms: (&[f32], Option<&[f32]>),
         norm: [&[f32]; 2],
         mask: Mask<'_>,
     ) {
         let (stride, width) = (shape.stride(), shape.width);
-        let (x, branch) = (vectors(simd, terms[0]), vectors(simd, terms[1]));
         let (centred, scales) = (vectors_mut(simd, saved.centred), vectors_mut(simd, saved.scales));
         let (share, saved_lines) = (splat(simd, 1.0 / width as f32), centred.len() / stride);
         for (line, y) in vectors_mut(simd, y).chunks_exact_mut(stride).enumerate() {
             let mask = mask.token(simd, line / shape.tokens, 0, line % shape.tokens);
             let centred = &mut centred[line % saved_lines * stride..][..width];
-            let terms = x[line * stride..].iter().zip(&branch[line * stride..]);
+            let sums = centred.iter_mut().zip(&vectors(simd, terms.0)[line * stride..]);
             let mut total = splat(simd, 0.0);
-            for (place, (sum, (&x, &branch))) in centred.iter_mut().zip(terms).enumerate() {
-                *sum = x + mask.apply(place, branch);
-                total += *sum;
+            if let Some(branch) = terms.1 {
+                for (place, ((sum, &x), &branch)) in sums.zip(&vectors(simd, branch)[line * stride..]).enumerate() {
+                    *sum = x + mask.apply(place, branch);
+                    total += *sum;
+                }
+            } else {
+                for (sum, &x) in sums {
+                    *sum = x;
+                    total += x;
+                }
             }
             let (mean, mut squares) = (total * share, splat(simd, 0.0));
             for value in centred.iter_mut() {

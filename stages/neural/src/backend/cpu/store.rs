@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lanes::kernel;
+use super::lanes::{Lanes, kernel, splat};
 use crate::backend::{Blueprint, Model, Source, Update, Weights};
 use crate::training::sigmoid;
 
@@ -15,6 +15,8 @@ pub struct Store {
     gradients: Vec<Vec<f32>>,
     /// Each column's gate, as of [`Self::derive`].
     gates: Vec<f32>,
+    /// The context's keys and values in each attention among rows. [`Self::derive`] forgets them.
+    pub contexts: Vec<[Vec<f32>; 2]>,
 }
 
 /// AdamW's running means of each matrix's gradient and of its square.
@@ -36,7 +38,8 @@ impl Store {
             (own, parameters) = parameters.split_at(blueprint[weights].size());
             values[weights.0].copy_from_slice(own);
         }
-        Self { input_columns: blueprint.input_columns(), values, gradients: Vec::new(), gates: Vec::new(), model }
+        let (gradients, gates, contexts) = Default::default();
+        Self { input_columns: blueprint.input_columns(), values, gradients, gates, contexts, model }
     }
 
     pub fn blueprint(&self) -> &Blueprint {
@@ -80,6 +83,7 @@ impl Store {
     /// Works out the matrices that are not learned. `noise` is the gates', and is empty outside training.
     pub fn derive(&mut self, noise: &[f32], temperature: f32) {
         let blueprint = &self.model.blueprint;
+        self.contexts.clear();
         if let Some(logits) = blueprint.gates {
             let noisy = self.values[logits.0].iter().zip(noise.iter().chain(std::iter::repeat(&0.0)));
             self.gates.clear();
@@ -158,10 +162,20 @@ impl Store {
 
     pub fn update(&mut self, arch: pulp::Arch, moments: &mut Moments, update: Update) {
         let blueprint = &self.model.blueprint;
+        let cut = update.clip.map_or(1.0, |most| {
+            let trained = blueprint.learned_matrices().filter(|&(weights, _)| !blueprint.is_statistic(weights));
+            let squares: f32 = trained.map(|(weights, _)| sum_of_squares(arch, &self.gradients[weights.0])).sum();
+            (most / (squares.sqrt() + Update::CLIP_EPSILON)).min(1.0)
+        });
         for ((weights, _), [means, squares]) in blueprint.learned_matrices().zip(&mut moments.0) {
+            let (values, gradients) = (&mut self.values[weights.0], &self.gradients[weights.0]);
+            if blueprint.is_statistic(weights) {
+                add_scaled(values, gradients, -update.statistics_rate);
+                continue;
+            }
             let is_gates = blueprint.gates == Some(weights);
             let update = if is_gates { Update { decay: 1.0, step: update.gate_step, ..update } } else { update };
-            adamw(arch, &mut self.values[weights.0], &self.gradients[weights.0], means, squares, update);
+            adamw(arch, values, gradients, cut, means, squares, update);
         }
     }
 }
@@ -175,10 +189,19 @@ impl std::ops::Index<Weights> for Store {
 }
 
 kernel! {
-    fn adamw<S>(_simd, values: &mut [f32], gradients: &[f32], means: &mut [f32], squares: &mut [f32], update: Update) {
+    fn adamw<S>(
+        _simd,
+        values: &mut [f32],
+        gradients: &[f32],
+        cut: f32,
+        means: &mut [f32],
+        squares: &mut [f32],
+        update: Update,
+    ) {
         // The moments of a dead unit would decay into subnormal numbers, which are slow.
         const NEGLIGIBLE: f32 = 1e-30;
         for ((value, gradient), (mean, square)) in values.iter_mut().zip(gradients).zip(means.iter_mut().zip(squares)) {
+            let gradient = gradient * cut;
             let new_mean = *mean + (gradient - *mean) * Update::MEAN_RATE as f32;
             let new_square = *square + (gradient * gradient - *square) * Update::SQUARE_RATE as f32;
             *mean = if new_mean.abs() < NEGLIGIBLE { 0.0 } else { new_mean };
@@ -189,7 +212,18 @@ kernel! {
     }
 }
 
-fn add_scaled(sums: &mut [f32], values: &[f32], factor: f32) {
+kernel! {
+    fn sum_of_squares<S>(simd, values: &[f32]) -> f32 {
+        let (whole, rest) = S::as_simd_f32s(values);
+        let mut sum = splat(simd, 0.0);
+        for &value in whole.iter().chain(&[simd.partial_load_f32s(rest)]) {
+            sum = Lanes(value, simd).mul_add(Lanes(value, simd), sum);
+        }
+        sum.sum()
+    }
+}
+
+pub fn add_scaled(sums: &mut [f32], values: &[f32], factor: f32) {
     sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
 }
 

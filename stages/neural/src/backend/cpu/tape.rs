@@ -6,7 +6,7 @@ use pulp::Arch;
 use super::lanes::{Buffer, MAX_LANES, add_into, lane_count};
 use super::mask::Mask;
 use super::store::Store;
-use crate::backend::{Activation, Attention, Backend, Dropout, Linear, Model, Norm, Rows, Weights};
+use crate::backend::{Dropout, Model, Rows};
 
 /// How a value lies in its buffer: by group of rows, then token, then place in the token, then row of the group.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +48,14 @@ pub struct Tape {
     pub store: Store,
     pub nodes: Vec<Node>,
     pub training: bool,
+    /// The rows of this pass. Lanes beyond them are padding.
+    pub rows: usize,
+    /// In the backward pass, each row's share of its batch.
+    pub share: f32,
+    /// What operations have added to the rows' losses.
+    pub penalty: f64,
+    /// How many of the store's contexts this pass has used.
+    pub contexts_used: usize,
     row_keys: Vec<u32>,
     place_keys: Vec<u32>,
     /// Buffers to use again, the last of which are still in the cache.
@@ -57,12 +65,14 @@ pub struct Tape {
 impl Tape {
     pub fn new(arch: Arch, store: Store) -> Self {
         let (nodes, row_keys, place_keys, spare) = Default::default();
-        Self { arch, lanes: lane_count(arch), store, nodes, training: false, row_keys, place_keys, spare }
+        let (lanes, training, rows, share, penalty, contexts_used) = (lane_count(arch), false, 0, 0.0, 0.0, 0);
+        Self { arch, lanes, store, nodes, training, rows, share, penalty, contexts_used, row_keys, place_keys, spare }
     }
 
     /// How many rows to take through the network at a time, so that their values stay near the processor.
     pub fn rows_per_pass(&self, model: &Model) -> usize {
-        self.lanes * (32 / model.network.tokens()).clamp(1, 8)
+        let least = if model.network.flattens() { 3 } else { 1 };
+        self.lanes * (32 / model.network.tokens()).clamp(least, 8)
     }
 
     /// The logits of some rows. With their dropout keys it is a training pass, which [`Self::backward`] may follow.
@@ -76,21 +86,22 @@ impl Tape {
             self.recycle(node.values);
         }
         let shape = Shape { groups: rows.len().div_ceil(self.lanes), tokens: 1, width: model.blueprint.inputs() };
-        self.training = row_keys.is_some();
+        (self.training, self.rows, self.penalty, self.contexts_used) = (row_keys.is_some(), rows.len(), 0.0, 0);
         self.row_keys.clear();
         self.row_keys.extend(row_keys.unwrap_or_default());
         self.row_keys.resize(shape.groups * self.lanes, 1);
 
         let mut values = self.zeros(shape);
         for (row, inputs) in rows.enumerate() {
-            self.write_row(&mut values, shape, row, inputs);
+            self.write_token(&mut values, shape, row, 0, inputs);
         }
         self.nodes.push(Node { shape, values, gradient: None, backward: None });
         model.network.logits(self)
     }
 
     /// Adds to the store's gradients, given the logits'.
-    pub fn backward(&mut self, logits: Rows, gradient: Buffer) {
+    pub fn backward(&mut self, logits: Rows, gradient: Buffer, share: f32) {
+        self.share = share;
         self.give_gradient(logits, gradient);
         for place in (0..self.nodes.len()).rev() {
             let node = &mut self.nodes[place];
@@ -103,31 +114,62 @@ impl Tape {
         self.nodes.clear();
     }
 
+    /// Works out what the predictions of all rows share.
+    pub fn ready_to_predict(&mut self, model: &Model, temperature: f32) {
+        self.store.derive(&[], temperature);
+        if !model.blueprint.context.is_empty() {
+            self.forward(model, model.blueprint.context.chunks_exact(model.blueprint.inputs()), None);
+        }
+    }
+
     /// Row-major logits, without dropout.
     pub fn predict(&mut self, model: &Model, inputs: &Matrix<f32>) -> Vec<f32> {
         let mut logits = Vec::with_capacity(inputs.rows * model.blueprint.classes);
         for pass in inputs.values.chunks(self.rows_per_pass(model) * inputs.columns) {
             let output = self.forward(model, pass.chunks_exact(inputs.columns), None);
-            (0..pass.len() / inputs.columns).for_each(|row| logits.extend(self.read_row(output, row)));
+            (0..self.rows).for_each(|row| self.push_logits(output, row, &mut logits));
         }
         logits
     }
 
-    /// One row of a value that has one token.
-    pub fn read_row(&self, x: Rows, row: usize) -> impl Iterator<Item = f32> {
-        let Node { shape, values, .. } = &self[x];
-        values[self.row_start(*shape, row)..].iter().step_by(self.lanes).take(shape.width).copied()
+    /// For an ensemble, the logarithms of the sums of its members' probabilities.
+    fn push_logits(&self, output: Rows, row: usize, logits: &mut Vec<f32>) {
+        let Node { shape, values, .. } = &self[output];
+        let member = |token| self.read_token(values, *shape, row, token);
+        if shape.tokens == 1 {
+            return logits.extend(member(0));
+        }
+        let (mut sums, mut odds) = (vec![0.0; shape.width], Vec::with_capacity(shape.width));
+        for token in 0..shape.tokens {
+            let largest = member(token).fold(f32::NEG_INFINITY, f32::max);
+            odds.clear();
+            // The floor keeps a hopeless class's logarithm finite. Unlike `max`, `clamp` keeps a NaN.
+            odds.extend(member(token).map(|logit| f64::from(logit - largest).clamp(-700.0, 0.0).exp()));
+            let total: f64 = odds.iter().sum();
+            sums.iter_mut().zip(&odds).for_each(|(sum, odds)| *sum += odds / total);
+        }
+        logits.extend(sums.iter().map(|sum: &f64| sum.ln() as f32));
     }
 
-    pub fn write_row(&self, buffer: &mut [f32], shape: Shape, row: usize, values: &[f32]) {
-        let start = self.row_start(shape, row);
+    pub fn read_token<'a>(
+        &self,
+        buffer: &'a [f32],
+        shape: Shape,
+        row: usize,
+        token: usize,
+    ) -> impl Iterator<Item = f32> + use<'a> {
+        buffer[self.token_start(shape, row, token)..].iter().step_by(self.lanes).take(shape.width).copied()
+    }
+
+    pub fn write_token(&self, buffer: &mut [f32], shape: Shape, row: usize, token: usize, values: &[f32]) {
+        let start = self.token_start(shape, row, token);
         values.iter().enumerate().for_each(|(place, &value)| buffer[start + place * self.lanes] = value);
     }
 
-    fn row_start(&self, shape: Shape, row: usize) -> usize {
+    fn token_start(&self, shape: Shape, row: usize, token: usize) -> usize {
         // The lanes are a power of two.
         let lane = row & (self.lanes - 1);
-        (row - lane) * shape.stride() + lane
+        ((row - lane) * shape.tokens + token * self.lanes) * shape.stride() + lane
     }
 
     /// Room for this many vectors, holding anything.
@@ -211,39 +253,5 @@ impl std::ops::Index<Rows> for Tape {
 
     fn index(&self, x: Rows) -> &Node {
         &self.nodes[x.0]
-    }
-}
-
-impl Backend for Tape {
-    fn inputs(&mut self) -> Rows {
-        INPUTS
-    }
-
-    fn tokens(&mut self, offsets: Weights, slopes: Weights) -> Rows {
-        super::tokens::tokens(self, offsets, slopes)
-    }
-
-    fn linear(&mut self, x: Rows, layer: Linear, activation: Activation) -> Rows {
-        super::linear::linear(self, x, layer, activation)
-    }
-
-    fn attention(&mut self, queries: Rows, keys: Rows, values: Rows, attention: Attention) -> Rows {
-        super::attention::attention(self, [queries, keys, values], attention)
-    }
-
-    fn add_and_normalise(&mut self, x: Rows, branch: Rows, dropout: Dropout, norm: Norm) -> Rows {
-        super::norm::add_and_normalise(self, x, branch, dropout, norm)
-    }
-
-    fn first_token(&mut self, x: Rows) -> Rows {
-        super::rearrange::first_token(self, x)
-    }
-
-    fn split_heads(&mut self, x: Rows, heads: usize) -> Rows {
-        super::rearrange::split_heads(self, x, heads)
-    }
-
-    fn join_heads(&mut self, x: Rows) -> Rows {
-        super::rearrange::join_heads(self, x)
     }
 }

@@ -1,5 +1,7 @@
 //! From a row's inputs to a token for each column.
 
+use std::ops::Range;
+
 use super::lanes::{kernel, splat, transpose_square, vectors, vectors_mut};
 use super::tape::{INPUTS, Shape, Tape};
 use crate::backend::{Rows, Weights};
@@ -8,18 +10,13 @@ use crate::backend::{Rows, Weights};
 struct Inputs<'a> {
     values: &'a [f32],
     shape: Shape,
-    /// How many inputs each column has.
-    widths: &'a [usize],
+    /// The inputs of each token.
+    tokens: &'a [Range<usize>],
 }
 
 impl<'a> Inputs<'a> {
     fn of(tape: &'a Tape) -> Self {
-        Self { values: &tape[INPUTS].values, shape: tape[INPUTS].shape, widths: &tape.store.blueprint().widths }
-    }
-
-    /// The leading token has no inputs.
-    fn token_widths(self) -> impl Iterator<Item = usize> {
-        std::iter::once(0).chain(self.widths.iter().copied())
+        Self { values: &tape[INPUTS].values, shape: tape[INPUTS].shape, tokens: &tape.store.blueprint().tokens }
     }
 }
 
@@ -41,19 +38,17 @@ kernel! {
         let width = shape.width;
         let mut lines = vectors_mut(simd, y).chunks_exact_mut(shape.stride());
         for x in vectors(simd, inputs.values).chunks_exact(inputs.shape.stride()) {
-            let mut first = 0;
-            for ((count, offsets), y) in inputs.token_widths().zip(offsets.chunks_exact(width)).zip(&mut lines) {
+            for ((own, offsets), y) in inputs.tokens.iter().zip(offsets.chunks_exact(width)).zip(&mut lines) {
                 // The first input goes in with the offset, which saves a pass. The leading token takes zero of it.
-                let value = if count == 0 { splat(simd, 0.0) } else { x[first] };
-                for ((y, &offset), &slope) in y.iter_mut().zip(offsets).zip(&slopes[first * width..]) {
+                let value = if own.is_empty() { splat(simd, 0.0) } else { x[own.start] };
+                for ((y, &offset), &slope) in y.iter_mut().zip(offsets).zip(&slopes[own.start * width..]) {
                     *y = value.mul_add(splat(simd, slope), splat(simd, offset));
                 }
-                for input in first + 1..first + count {
+                for input in own.start + 1..own.end {
                     for (y, &slope) in y.iter_mut().zip(&slopes[input * width..][..width]) {
                         *y = x[input].mul_add(splat(simd, slope), *y);
                     }
                 }
-                first += count;
             }
         }
     }
@@ -65,13 +60,12 @@ kernel! {
         let (width, lanes) = (shape.width, S::F32_LANES);
         let mut lines = vectors_mut(simd, dy).chunks_exact_mut(shape.stride());
         for x in inputs.values.chunks_exact(inputs.shape.stride() * lanes) {
-            let mut first = 0;
-            let tokens = inputs.token_widths().zip(d_offsets.chunks_exact_mut(width));
-            for ((count, d_offsets), dy) in tokens.zip(&mut lines) {
+            let tokens = inputs.tokens.iter().zip(d_offsets.chunks_exact_mut(width));
+            for ((own, d_offsets), dy) in tokens.zip(&mut lines) {
                 for start in (0..width).step_by(lanes) {
                     let (rows, sum) = transpose_square(&mut dy[start..]);
                     sum.add_to(&mut d_offsets[start..]);
-                    for input in first..first + count {
+                    for input in own.clone() {
                         let mut sum = splat(simd, 0.0);
                         for (row, &x) in rows.iter().zip(&x[input * lanes..][..lanes]) {
                             sum = row.mul_add(splat(simd, x), sum);
@@ -79,7 +73,6 @@ kernel! {
                         sum.add_to(&mut d_slopes[input * width..][start..width]);
                     }
                 }
-                first += count;
             }
         }
     }

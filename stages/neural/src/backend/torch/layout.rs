@@ -73,7 +73,7 @@ impl Layout {
         self.models[0].blueprint.gates.map_or(0, |_| self.columns)
     }
 
-    fn blueprints(&self) -> impl Iterator<Item = &Blueprint> {
+    pub fn blueprints(&self) -> impl Iterator<Item = &Blueprint> {
         self.models.iter().map(|model| &model.blueprint)
     }
 
@@ -109,11 +109,12 @@ impl Layout {
         if let Some(known) = self.membership.take() {
             return Ok(self.membership.insert(known));
         }
-        let shape @ [_, inputs, tokens] = [self.folds(), self.inputs, self.columns + 1];
+        let tokens = self.blueprints().map(|it| it.tokens.len()).max().unwrap_or(0);
+        let shape @ [_, inputs, _] = [self.folds(), self.inputs, tokens];
         let mut values = vec![0f32; shape.iter().product()];
         for (fold, blueprint) in self.blueprints().enumerate() {
-            for (input, column) in blueprint.input_columns().into_iter().enumerate() {
-                values[(fold * inputs + input) * tokens + column + 1] = 1.0;
+            for (token, own) in blueprint.tokens.iter().enumerate() {
+                own.clone().for_each(|input| values[(fold * inputs + input) * tokens + token] = 1.0);
             }
         }
         let membership = self.upload(&values, &shape)?;
@@ -137,6 +138,13 @@ impl Layout {
             .blueprint
             .learned_matrices()
             .map(|(weights, _)| (weights, self.shapes[weights.0].iter().product()))
+    }
+
+    /// For each padded parameter of a fold, whether its matrix is one of those chosen.
+    pub fn parameter_mask(&self, chosen: impl Fn(&Blueprint, Weights) -> bool) -> Torch<Tensor> {
+        let of_matrix = |(weights, size)| std::iter::repeat_n(chosen(&self.models[0].blueprint, weights), size);
+        let mask: Vec<bool> = self.learned().flat_map(of_matrix).collect();
+        self.upload(&mask, &[mask.len()])
     }
 
     /// The length of one fold's padded parameters.

@@ -5,7 +5,9 @@
 //! none can be left on the host but a [`number`]. Only tch's fallible calls are used, so that running out of memory is
 //! an error.
 
+mod groups;
 mod layout;
+mod operations;
 mod pass;
 mod train;
 
@@ -17,6 +19,7 @@ use foldwise_api::{Device, Matrix};
 use tch::{TchError, Tensor};
 
 use self::layout::Layout;
+use self::pass::Frozen;
 pub use self::train::TorchStack;
 use super::{Model, OutOfMemory, Scorer};
 
@@ -64,22 +67,23 @@ fn download(tensor: &Tensor) -> Torch<Vec<f32>> {
     Ok(values)
 }
 
-pub struct TorchScorer(Mutex<(Layout, Vec<Tensor>)>);
+pub struct TorchScorer(Mutex<(Layout, Frozen)>);
 
 impl TorchScorer {
     pub fn new(device: Device, model: Arc<Model>, parameters: &[f32], temperature: f32) -> Result<Self> {
         let device = torch_device(device)?;
         run(|| {
-            let layout = Layout::new(device, vec![model])?;
-            let matrices = layout.matrices(&layout.pack(&[parameters])?, None, temperature)?;
-            Ok(Self(Mutex::new((layout, matrices))))
+            let mut layout = Layout::new(device, vec![model])?;
+            let parameters = layout.pack(&[parameters])?;
+            let frozen = Frozen::new(&mut layout, &parameters, temperature)?;
+            Ok(Self(Mutex::new((layout, frozen))))
         })
     }
 }
 
 impl Scorer for TorchScorer {
     fn logits(&self, inputs: &Matrix<f32>) -> Result<Vec<f32>> {
-        let (layout, matrices) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (layout, frozen) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // Passes all have one size, so that a row meets the same kernels whatever it is scored with.
         let rows = layout.rows_per_pass();
         run(|| {
@@ -88,7 +92,7 @@ impl Scorer for TorchScorer {
                 let mut padded = pass.to_vec();
                 padded.resize(rows * inputs.columns, 0.0);
                 let padded = layout.upload(&padded, &[1, rows, inputs.columns])?;
-                logits.extend(download(&pass::logits(layout, matrices, &padded, None)?)?);
+                logits.extend(download(&frozen.logits(layout, &padded)?)?);
             }
             logits.truncate(inputs.rows * layout.classes());
             Ok(logits)

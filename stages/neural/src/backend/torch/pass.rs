@@ -1,31 +1,86 @@
-//! The operations of a forward pass. A value is folds by rows by tokens by width.
+//! A forward pass, in training or outside it.
 
 use tch::{Kind, TchError, Tensor};
 
-use super::layout::{Layout, affine};
+use super::layout::Layout;
 use super::{Torch, number};
-use crate::backend::{Activation, Attention, Backend, Dropout, Linear, NORM_EPSILON, Norm, Rows, Weights};
+use crate::backend::{Dropout, Rows};
 
-/// Folds by rows by classes, from folds by rows by inputs. With `row_keys`, folds by rows by 1, dropout is on.
-pub fn logits(layout: &mut Layout, matrices: &[Tensor], inputs: &Tensor, row_keys: Option<&Tensor>) -> Torch<Tensor> {
-    let model = layout.models[0].clone();
-    let mut pass = Pass { layout, matrices, inputs, row_keys, values: Vec::new(), error: None };
-    let logits = model.network.logits(&mut pass);
-    pass.error.map_or_else(|| pass.values[logits.0].tensor.f_squeeze_dim(2), Err)
+/// What a training step knows of its rows beside their inputs.
+pub struct Step {
+    /// Folds by rows by 1.
+    pub row_keys: Tensor,
+    /// Folds by rows by 1: one over the rows in the batch, or 0 for padding.
+    pub shares: Tensor,
+    /// Folds by groups by rows: 1 where the row is in the group. Padding is in none.
+    pub groups: Tensor,
 }
 
-struct Value {
+pub struct Trained {
+    /// Folds by rows by an ensemble's members by classes.
+    pub logits: Tensor,
+    /// What operations add to the rows' losses, each as folds by rows by 1.
+    pub penalties: Vec<Tensor>,
+    /// Numbers whose gradients are the running statistics' distances from the batch's.
+    pub statistics: Vec<Tensor>,
+}
+
+/// `inputs` is folds by rows by inputs.
+pub fn train(layout: &mut Layout, matrices: &[Tensor], inputs: &Tensor, step: &Step) -> Torch<Trained> {
+    let mut pass = Pass::new(layout, matrices, inputs, Some(step), &[]);
+    Ok(Trained { logits: pass.logits()?, penalties: pass.penalties, statistics: pass.statistics })
+}
+
+/// What the predictions of all rows share.
+pub struct Frozen {
+    matrices: Vec<Tensor>,
+    contexts: Vec<[Tensor; 2]>,
+}
+
+impl Frozen {
+    pub fn new(layout: &mut Layout, parameters: &Tensor, temperature: f32) -> Torch<Self> {
+        let matrices = layout.matrices(parameters, None, temperature)?;
+        let rows = layout.models[0].blueprint.context_rows;
+        let mut contexts = Vec::new();
+        if rows > 0 {
+            let inputs: Vec<f32> = layout.blueprints().flat_map(|it| &it.context).copied().collect();
+            let inputs = layout.upload(&inputs, &[layout.folds(), rows, layout.inputs])?;
+            let mut pass = Pass::new(layout, &matrices, &inputs, None, &[]);
+            drop(pass.logits()?);
+            contexts = pass.new_contexts;
+        }
+        Ok(Self { matrices, contexts })
+    }
+
+    /// Folds by rows by classes. For an ensemble, the logarithms of the sums of its members' probabilities.
+    pub fn logits(&self, layout: &mut Layout, inputs: &Tensor) -> Torch<Tensor> {
+        let logits = Pass::new(layout, &self.matrices, inputs, None, &self.contexts).logits()?;
+        match logits.size()[2] {
+            1 => logits.f_squeeze_dim(2),
+            _ => logits.f_log_softmax(-1, Kind::Float)?.f_logsumexp(2, false),
+        }
+    }
+}
+
+pub struct Value {
     tensor: Tensor,
     /// Whether the tokens are the columns', some of which are padding.
-    by_column: bool,
+    pub by_column: bool,
 }
 
-struct Pass<'a> {
-    layout: &'a mut Layout,
-    matrices: &'a [Tensor],
-    inputs: &'a Tensor,
-    row_keys: Option<&'a Tensor>,
-    values: Vec<Value>,
+pub struct Pass<'a> {
+    pub layout: &'a mut Layout,
+    pub matrices: &'a [Tensor],
+    pub inputs: &'a Tensor,
+    /// None outside training.
+    pub step: Option<&'a Step>,
+    /// The context's keys and values for each attention among rows that is still to come.
+    pub contexts: &'a [[Tensor; 2]],
+    /// Those that this pass has made, if its rows are the context.
+    pub new_contexts: Vec<[Tensor; 2]>,
+    pub penalties: Vec<Tensor>,
+    pub statistics: Vec<Tensor>,
+    pub values: Vec<Value>,
     /// After an error operations do nothing, which spares networks from handling it.
     error: Option<TchError>,
 }
@@ -39,14 +94,30 @@ impl std::ops::Index<Rows> for Pass<'_> {
 }
 
 /// What the tokens of an operation's result are.
-enum Tokens {
+pub enum Tokens {
     Columns,
     Like(Rows),
     Other,
 }
 
-impl Pass<'_> {
-    fn record(&mut self, tokens: Tokens, operation: impl FnOnce(&mut Self) -> Torch<Tensor>) -> Rows {
+impl<'a> Pass<'a> {
+    fn new(
+        layout: &'a mut Layout,
+        matrices: &'a [Tensor],
+        inputs: &'a Tensor,
+        step: Option<&'a Step>,
+        contexts: &'a [[Tensor; 2]],
+    ) -> Self {
+        let (new_contexts, penalties, statistics, values, error) = Default::default();
+        Self { layout, matrices, inputs, step, contexts, new_contexts, penalties, statistics, values, error }
+    }
+
+    fn logits(&mut self) -> Torch<Tensor> {
+        let logits = self.layout.models[0].clone().network.logits(self);
+        self.error.take().map_or_else(|| Ok(self[logits].shallow_clone()), Err)
+    }
+
+    pub fn record(&mut self, tokens: Tokens, operation: impl FnOnce(&mut Self) -> Torch<Tensor>) -> Rows {
         if self.error.is_none() {
             let by_column = match tokens {
                 Tokens::Columns => true,
@@ -62,8 +133,8 @@ impl Pass<'_> {
     }
 
     /// `x` is a value, or attention's folds by rows by heads by queries by keys.
-    fn dropout(&mut self, x: Tensor, dropout: Dropout) -> Torch<Tensor> {
-        let Some(row_keys) = self.row_keys.filter(|_| dropout.rate > 0.0) else { return Ok(x) };
+    pub fn dropout(&mut self, x: Tensor, dropout: Dropout) -> Torch<Tensor> {
+        let Some(Step { row_keys, .. }) = self.step.filter(|_| dropout.rate > 0.0) else { return Ok(x) };
         let shape = x.size();
         let within_row = match shape[2..] {
             [heads, queries, keys] => [heads, queries, keys],
@@ -73,77 +144,5 @@ impl Pass<'_> {
         let draws = row_keys.f_mul(self.layout.dropout_keys(dropout, within_row.map(|size| size as usize))?)?;
         let kept = draws.f_ge_tensor(&number(dropout.threshold())?)?.f_view(&*shape)?;
         x.f_mul(&kept)?.f_mul(&number(dropout.scale())?)
-    }
-}
-
-/// Folds by rows by heads by tokens by a head's width.
-fn by_head(x: &Tensor, heads: usize) -> Torch<Tensor> {
-    x.f_unflatten(3, [heads as i64, -1])?.f_transpose(2, 3)
-}
-
-impl Backend for Pass<'_> {
-    fn inputs(&mut self) -> Rows {
-        self.record(Tokens::Other, |pass| pass.inputs.f_unsqueeze(2))
-    }
-
-    fn tokens(&mut self, offsets: Weights, slopes: Weights) -> Rows {
-        self.record(Tokens::Columns, |pass| {
-            let (offsets, slopes) = (&pass.matrices[offsets.0], &pass.matrices[slopes.0]);
-            // Each input's slope in its own token and zeros in the others, so that one product makes all the tokens.
-            let spread = pass.layout.membership()?.f_unsqueeze(3)?.f_mul(&slopes.f_unsqueeze(2)?)?.f_flatten(2, 3)?;
-            pass.inputs.f_bmm(&spread)?.f_unflatten(2, &offsets.size()[1..])?.f_add(&offsets.f_unsqueeze(1)?)
-        })
-    }
-
-    fn linear(&mut self, x: Rows, layer: Linear, activation: Activation) -> Rows {
-        self.record(Tokens::Like(x), |pass| {
-            let y = affine(&pass[x].f_flatten(1, 2)?, layer, pass.matrices)?.f_unflatten(1, &pass[x].size()[1..3])?;
-            match activation {
-                Activation::Identity => Ok(y),
-                Activation::Relu(dropout) => pass.dropout(y.f_relu()?, dropout),
-            }
-        })
-    }
-
-    fn attention(&mut self, queries: Rows, keys: Rows, values: Rows, attention: Attention) -> Rows {
-        let Attention { heads, scale, dropout } = attention;
-        self.record(Tokens::Like(queries), |pass| {
-            let scaled = by_head(&pass[queries].f_mul(&number(scale)?)?, heads)?;
-            let mut scores = scaled.f_matmul(&by_head(&pass[keys], heads)?.f_transpose(3, 4)?)?;
-            if let (true, Some(hidden)) = (pass.values[keys.0].by_column, &pass.layout.hidden_tokens) {
-                scores = scores.f_add(hidden)?;
-            }
-            let weights = pass.dropout(scores.f_softmax(-1, Kind::Float)?, dropout)?;
-            weights.f_matmul(&by_head(&pass[values], heads)?)?.f_transpose(2, 3)?.f_flatten(3, 4)
-        })
-    }
-
-    fn add_and_normalise(&mut self, x: Rows, branch: Rows, dropout: Dropout, norm: Norm) -> Rows {
-        self.record(Tokens::Like(x), |pass| {
-            let branch = pass.dropout(pass[branch].shallow_clone(), dropout)?;
-            let sum = pass[x].f_add(&branch)?;
-            // libtorch's own gain and bias would be shared by the folds.
-            let normalised = sum.f_layer_norm::<Tensor>(&sum.size()[3..], None, None, NORM_EPSILON.into(), false)?;
-            let of_fold = |weights: Weights| pass.matrices[weights.0].f_unsqueeze(1);
-            of_fold(norm.bias)?.f_addcmul(&normalised, &of_fold(norm.gain)?)
-        })
-    }
-
-    fn first_token(&mut self, x: Rows) -> Rows {
-        self.record(Tokens::Other, |pass| pass[x].f_narrow(2, 0, 1))
-    }
-
-    fn split_heads(&mut self, x: Rows, heads: usize) -> Rows {
-        self.record(Tokens::Other, |pass| {
-            let slices = pass[x].f_squeeze_dim(2)?.f_unflatten(2, [heads as i64, -1])?;
-            slices.f_transpose(2, 3)?.f_diag_embed(0, 2, 3)?.f_flatten(3, 4)
-        })
-    }
-
-    fn join_heads(&mut self, x: Rows) -> Rows {
-        self.record(Tokens::Other, |pass| {
-            let slices = pass[x].f_unflatten(3, [pass[x].size()[2], -1])?.f_diagonal(0, 2, 3)?;
-            slices.f_transpose(2, 3)?.f_flatten(2, 3)?.f_unsqueeze(2)
-        })
     }
 }
