@@ -1,6 +1,7 @@
 //! The networks, from single operations up to whole stages.
 
 mod dropout;
+mod embeddings;
 mod gradients;
 mod loss;
 mod operations;

@@ -110,12 +110,12 @@ const OPERATIONS: &[(&str, Build)] = &[
     ("product with a remainder", |blueprint| gated(blueprint, Gate::TakenFrom(1.3))),
     ("sparsemax", |blueprint| on_rows(blueprint, |backend, [a, ..]| backend.sparsemax(a, 0.01))),
     ("batch normalise", |blueprint| {
-        blueprint.group = Some(18);
+        blueprint.group = Some(12);
         let norm = blueprint.batch_norm("norm", WIDTH);
         on_rows(blueprint, move |backend, [a, ..]| backend.batch_normalise(a, norm))
     }),
     ("attention among rows", |blueprint| {
-        (blueprint.group, blueprint.context_rows) = (Some(18), 20);
+        (blueprint.group, blueprint.context_rows, blueprint.can_be_padded) = (Some(12), 20, false);
         let attention = Attention { heads: 3, scale: 2.0, dropout: blueprint.dropout(0.0) };
         on_rows(blueprint, move |backend, [a, b, c]| backend.attention_among_rows(a, b, c, attention))
     }),

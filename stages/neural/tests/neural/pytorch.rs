@@ -1,4 +1,4 @@
-//! Against fixtures/pytorch.json, which `torch.nn`'s own layers computed in f64.
+//! Against fixtures/pytorch.json, which PyTorch and the networks' public implementations computed in f64.
 
 use foldwise_neural::backend::Blueprint;
 use foldwise_neural::networks::Architecture;
@@ -15,6 +15,7 @@ struct Case {
     widths: Vec<usize>,
     gated: bool,
     gamma: f64,
+    clip: Option<f32>,
     logits: Vec<f32>,
     losses: Vec<f64>,
     gradients: Vec<f32>,
@@ -22,10 +23,11 @@ struct Case {
 }
 
 /// The values that the fixture keeps of each matrix.
-fn sample(blueprint: &Blueprint, values: Vec<f32>) -> Vec<f32> {
+fn sample(blueprint: &Blueprint, values: Vec<f32>, with_statistics: bool) -> Vec<f32> {
     let mut rest = values.as_slice();
-    let matrices = blueprint.learned_matrices().map(|(it, _)| rest.split_off(..blueprint[it].size()).unwrap());
-    matrices.flat_map(|matrix| matrix.iter().step_by((matrix.len() / 12) | 1).copied()).collect()
+    let matrices = blueprint.learned_matrices().map(|(it, _)| (it, rest.split_off(..blueprint[it].size()).unwrap()));
+    let matrices = matrices.filter(|&(it, _)| with_statistics || !blueprint.is_statistic(it));
+    matrices.flat_map(|(_, matrix)| matrix.iter().step_by((matrix.len() / 12) | 1).copied()).collect()
 }
 
 #[test]
@@ -41,16 +43,17 @@ fn logits_gradients_and_ten_steps_match_pytorch() {
             assert_close(&logits[..BATCH * 3], &case.logits, 2e-5, &what("logits"));
             let mut losses = Vec::new();
             for (step, start) in (0..ROWS).step_by(BATCH).enumerate() {
-                let batch = one_step(&member, start..ROWS.min(start + BATCH), step + 1);
-                losses.extend(stack.train(&[batch], TEMPERATURE).unwrap());
+                let mut batch = one_step(&member, start..ROWS.min(start + BATCH), step + 1).unwrap();
+                batch.updates[0].clip = case.clip;
+                losses.extend(stack.train(&[Some(batch)], TEMPERATURE).unwrap());
                 if step == 0 {
-                    let gradients = sample(blueprint, stack.gradients().unwrap().remove(0));
+                    let gradients = sample(blueprint, stack.gradients().unwrap().remove(0), false);
                     assert_close(&gradients, &case.gradients, 2e-5, &what("gradients"));
                 }
             }
             assert_close(&losses, &case.losses, 2e-5, &what("losses"));
             // The ten steps move a weight by up to 0.01, and its decay by up to 0.001.
-            let parameters = sample(blueprint, stack.parameters().unwrap().remove(0));
+            let parameters = sample(blueprint, stack.parameters().unwrap().remove(0), blueprint.group >= Some(BATCH));
             assert_close(&parameters, &case.parameters, 2e-5, &what("parameters"));
         }
     }

@@ -14,15 +14,20 @@ use crate::support::{
 fn epoch(member: &Member, number: usize) -> Option<Batches> {
     let rows = member.train.inputs.rows;
     let (whole, steps) = (one_step(member, 0..rows, number)?, rows.div_ceil(16));
-    let updates = (1..=steps).map(|step| Update::new((number - 1) * steps + step, 1e-3, 0.01, 0.1)).collect();
+    let updates = (1..=steps).map(|step| Update::new((number - 1) * steps + step, 1e-3, 0.01, 0.1));
+    let updates = updates.map(|update| Update { clip: (number > 1).then_some(0.3), ..update }).collect();
     Some(Batches { size: 16, gate_noise: whole.gate_noise.repeat(steps), updates, ..whole })
 }
 
 #[test]
 fn every_operation_and_network_gives_a_fold_the_same_stacked_as_alone_on_the_cpu_backend() {
     let shapes: [(&[usize], usize); 3] = [(&[1, 3, 1], 40), (&[2, 1, 1, 1, 1, 4], 7), (&[1], 70)];
-    let mut by_fold = shapes
-        .map(|(widths, rows)| all_models(widths).into_iter().map(move |(name, it)| (name, patterned(it, rows, 0.5))));
+    let mut by_fold = shapes.map(|(widths, rows)| {
+        // A network that cannot be padded stacks only with folds of the same columns.
+        let models = all_models(widths).into_iter().zip(all_models(shapes[0].0));
+        let models = models.map(|(own, first)| if own.1.blueprint.can_be_padded { own } else { first });
+        models.map(move |(name, it)| (name, patterned(it, rows, 0.5)))
+    });
     while let [Some((name, a)), Some((_, b)), Some((_, c))] = by_fold.each_mut().map(Iterator::next) {
         for device in torch_devices() {
             let members = [&a, &b, &c];
@@ -53,15 +58,19 @@ fn unequal_folds() -> Vec<FitData> {
     let fold = |(seed, rows, columns, with_site)| {
         with_validation(&table(seed, rows, columns, with_site, |x, _| u32::from(x[0] > x[1])), 2)
     };
-    [(0, 150, 3, true), (1, 90, 6, false), (2, 40, 2, true)].map(fold).into()
+    [(0, 150, 3, true), (1, 90, 6, false), (2, 40, 2, true), (3, 70, 3, true)].map(fold).into()
 }
 
-fn kinds() -> [(&'static str, Value); 3] {
+fn kinds() -> [(&'static str, Value); 7] {
     let common = json!({ "epochs": 12, "patience": 1, "batch_size": 32, "dropout": 0.2, "learning_rate": 0.003 });
     let kinds = [
         ("gate-train", json!({ "width": 8, "heads": 2, "feed_forward": 8, "anneal_epochs": 2, "loss": "focal" })),
         ("transformer-train", json!({ "width": 8, "heads": 2, "feed_forward": 8, "layers": 3, "slopes": "shared" })),
         ("mlp", json!({ "class_weight": "balanced", "plateau": { "patience": 1 } })),
+        ("tabm", json!({ "members": 3, "hidden": [16], "clip": 0.1 })),
+        ("tabnet", json!({ "steps": 2, "ghost_batch_size": 20 })),
+        ("tab-transformer", json!({ "width": 8, "heads": 2, "feed_forward": 8, "hidden": [8] })),
+        ("saint", json!({ "width": 8, "heads": 2, "feed_forward": 8, "context": 12 })),
     ];
     kinds.map(|(kind, mut settings)| {
         settings.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
@@ -116,7 +125,7 @@ fn a_fold_that_diverges_leaves_its_companions_as_they_were() {
         let (expected, results) =
             (together(kind, settings, &sound, device), together(kind, settings, &with_overflow, device));
         assert!(results[1].as_ref().unwrap_err().to_string().contains("diverged"));
-        for fold in [0, 2] {
+        for fold in [0, 2, 3] {
             assert_eq!(results[fold].as_ref().unwrap().digest(), expected[fold].as_ref().unwrap().digest());
         }
     }

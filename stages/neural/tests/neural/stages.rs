@@ -3,7 +3,7 @@
 use foldwise_api::{Device, Feature, FitData, Frame, Learner, Placement, Probabilities, Rows, Task};
 use serde_json::{Value, json};
 
-use crate::support::{learner, table, with_validation};
+use crate::support::{learner, table, texts, with_validation};
 
 fn small_kinds(more: Value) -> Vec<Box<dyn Learner>> {
     let kinds = [
@@ -145,4 +145,31 @@ fn settings_are_checked_and_all_have_documented_defaults() {
     assert_eq!(objections(json!({ "heads": 5 })), [("heads", false)]);
     assert_eq!(objections(json!({ "hidden": [3], "gamma": 1 })), [("gamma", true), ("hidden", true)]);
     assert_eq!(objections(json!({ "backbone": "mlp", "width": 8 })), [("backbone", true)]);
+}
+
+#[test]
+fn saint_alone_keeps_rows_and_marks_them() {
+    let data = with_validation(&mixed(0, 100), 3);
+    for learner in small_kinds(json!({ "epochs": 1, "embedding": "none" })) {
+        let artifact = learner.fit(&data, &Task::seeded(1)).unwrap();
+        let marked: Vec<_> = artifact.tables.iter().filter(|(_, table)| table.holds_rows()).collect();
+        assert_eq!(marked.len(), usize::from(texts(&artifact, "network", "json")[0].contains("saint")));
+        let train = data.train.frame.matrix(|value| value as f32).unwrap();
+        for (_, table) in marked {
+            let mut context = table.floats32("value").unwrap().chunks(train.columns);
+            assert!(context.len() == 16 && context.all(|row| train.values.chunks(train.columns).any(|it| it == row)));
+        }
+    }
+}
+
+#[test]
+fn networks_that_mix_rows_train_on_one_row_or_with_one_left_over() {
+    for kind in ["tabnet", "saint"] {
+        for rows in [1, 2, 33] {
+            let data = FitData::new(vec!["a".into(), "b".into(), "c".into()], mixed(0, rows), None);
+            let learner = learner(kind, json!({ "batch_size": 32, "epochs": 3 }));
+            let probabilities = predict(&*learner, &data, &mixed(1, 20).frame).unwrap();
+            assert!(probabilities.values.iter().all(|it| it.is_finite()), "{kind} on {rows} rows");
+        }
+    }
 }

@@ -55,9 +55,11 @@ fn a_flat_loss_cuts_the_rate_after_epochs_6_and_11_as_keras_does() {
 
 #[test]
 fn a_batch_larger_than_the_table_still_trains() {
-    let artifact = fit("mlp", json!({ "batch_size": 1024, "patience": 0, "learning_rate": 0.01 }), &noise());
-    let losses = floats(&artifact, "history", "train_loss");
-    assert!(losses[0] > 0.6 && losses[99] < 0.4, "{losses:?}");
+    for kind in ["mlp", "tabnet"] {
+        let artifact = fit(kind, json!({ "batch_size": 1024, "patience": 0, "learning_rate": 0.01 }), &noise());
+        let losses = floats(&artifact, "history", "train_loss");
+        assert!(losses[0] > 0.6 && losses[99] < 0.4, "{kind}: {losses:?}");
+    }
 }
 
 #[test]
