@@ -9,14 +9,15 @@ fn objective(member: &Member) -> f64 {
     loss_and_gradients(on_cpu(member), member).0 + f64::from(SPARSITY) * open
 }
 
-fn central_difference(member: &mut Member, place: usize, step: f32) -> f64 {
+/// The slope between two distances from a parameter's value.
+fn difference(member: &mut Member, place: usize, ends: [f32; 2]) -> f64 {
     let value = member.parameters[place];
-    let [above, below] = [step, -step].map(|step| {
+    let [above, below] = ends.map(|step| {
         member.parameters[place] = value + step;
         objective(member)
     });
     member.parameters[place] = value;
-    (above - below) / f64::from(2.0 * step)
+    (above - below) / f64::from(ends[0] - ends[1])
 }
 
 #[test]
@@ -34,11 +35,13 @@ fn every_operation_and_network_matches_finite_differences() {
             let largest = gradients[places.clone()].iter().fold(0.0, |largest: f32, it| largest.max(it.abs()));
             for place in places {
                 // A long step may cross a ReLU's corner and a short one drowns in f32's rounding, so one must agree.
-                let agrees = |step: f32| {
-                    let error = central_difference(&mut member, place, step) - f64::from(gradients[place]);
-                    error.abs() <= f64::from(2e-3 * largest + 6e-8 / step)
+                // Where a corner is nearer still, one side is clear of it.
+                let agrees = |ends: [f32; 2]| {
+                    let error = difference(&mut member, place, ends) - f64::from(gradients[place]);
+                    error.abs() <= f64::from(2e-3 * largest + 1.2e-7 / (ends[0] - ends[1]))
                 };
-                assert!([1e-2, 2e-3, 3e-4].into_iter().any(agrees), "{name}: {matrix}, parameter {place}");
+                let steps = [[1e-2, -1e-2], [2e-3, -2e-3], [3e-4, -3e-4], [6e-4, 0.0], [0.0, -6e-4]];
+                assert!(steps.into_iter().any(agrees), "{name}: {matrix}, parameter {place}");
             }
         }
     }

@@ -52,9 +52,10 @@ fn logits_gradients_and_ten_steps_match_pytorch() {
                 }
             }
             assert_close(&losses, &case.losses, 2e-5, &what("losses"));
-            // The ten steps move a weight by up to 0.01, and its decay by up to 0.001.
+            // The ten steps move a weight by up to 0.01, and its decay by up to 0.001. Adam magnifies the rounding
+            // of a gradient that is nearly zero.
             let parameters = sample(blueprint, stack.parameters().unwrap().remove(0), blueprint.group >= Some(BATCH));
-            assert_close(&parameters, &case.parameters, 2e-5, &what("parameters"));
+            assert_close(&parameters, &case.parameters, 1e-4, &what("parameters"));
         }
     }
 }

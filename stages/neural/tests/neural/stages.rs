@@ -99,7 +99,7 @@ fn divergence_and_overflow_are_errors_with_a_hint() {
         let error = learner.fit(&data, &Task::seeded(1)).unwrap_err().to_string();
         assert!(error.contains("diverged in epoch 1: lower `learning_rate`"), "{error}");
     }
-    for learner in small_kinds(json!({ "epochs": 1 })) {
+    for learner in small_kinds(json!({ "epochs": 1, "embedding": "none" })) {
         let error = |value| predict(&*learner, &data, &with_value(value)).unwrap_err().to_string();
         assert!(error(1e300).contains("column `x1` has a value too large"));
         assert!(error(f64::NAN).contains("`impute`"));

@@ -74,7 +74,8 @@ pub fn on_every_backend(member: &Member) -> Vec<(String, Box<dyn Stack + '_>)> {
         pulp::x86::V3::try_new().map(pulp::Arch::V3),
         Some(pulp::Arch::new()),
     ];
-    let cpu = archs.into_iter().flatten().map(|it| (format!("{it:?}"), Box::new(CpuStack::new(it, &[member])) as _));
+    let name = |arch| format!("{arch:?}").chars().take_while(|&it| it != '(').collect();
+    let cpu = archs.into_iter().flatten().map(|it| (name(it), Box::new(CpuStack::new(it, &[member])) as _));
     let stack = |device: Device| (device.to_string(), foldwise_neural::backend::stack(device, &[member]).unwrap());
     cpu.chain(torch_devices().into_iter().map(stack)).collect()
 }

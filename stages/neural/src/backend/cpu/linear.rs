@@ -71,7 +71,8 @@ fn layer_backward(tape: &mut Tape, x: Rows, layer: Linear, layers: usize, mut dy
             Factor { values: inputs, line: lanes, step: 1, leap: layers * input.stride() * lanes },
         );
         multiply(arch, &Product { shared: true, leaps, ..product }, &mut gradient, [1, squares]);
-        let sums = &mut tape.store.gradient_mut(layer.weights)[own * input.width * output.width..];
+        let size = input.width * output.width;
+        let sums = &mut tape.store.gradient_mut(layer.weights)[own * size..][..size];
         add_rows(arch, sums, &gradient, output.width);
     }
     tape.recycle(gradient);
