@@ -135,9 +135,4 @@ pub trait Network: Send + Sync {
     fn tokens(&self) -> usize {
         1
     }
-
-    /// Whether a large layer reads all of a row's tokens as one. The CPU then takes more rows at a time.
-    fn flattens(&self) -> bool {
-        false
-    }
 }

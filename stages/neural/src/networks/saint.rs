@@ -108,10 +108,6 @@ impl Network for Stages {
     fn tokens(&self) -> usize {
         self.token_count
     }
-
-    fn flattens(&self) -> bool {
-        true
-    }
 }
 
 impl AmongRows {

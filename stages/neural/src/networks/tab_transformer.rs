@@ -94,8 +94,4 @@ impl Network for Joined {
     fn tokens(&self) -> usize {
         self.token_count.max(1)
     }
-
-    fn flattens(&self) -> bool {
-        true
-    }
 }

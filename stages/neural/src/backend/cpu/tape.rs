@@ -71,8 +71,7 @@ impl Tape {
 
     /// How many rows to take through the network at a time, so that their values stay near the processor.
     pub fn rows_per_pass(&self, model: &Model) -> usize {
-        let least = if model.network.flattens() { 3 } else { 1 };
-        self.lanes * (32 / model.network.tokens()).clamp(least, 8)
+        self.lanes * (32 / model.network.tokens()).clamp(1, 8)
     }
 
     /// The logits of some rows. With their dropout keys it is a training pass, which [`Self::backward`] may follow.
