@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use foldwise_analysis::metrics::fold_metrics;
-use foldwise_api::{
-    Artifact, Dataset, Device, Digest, ExplainedFold, Explainer, FittedFold, Fold, Source, Splitter, Stage,
-};
+use foldwise_api::{Artifact, Dataset, Device, Digest, ExplainedFold, Explainer, FittedFold, Source, Splitter, Stage};
 use rayon::prelude::*;
 
 use super::memo::Item;
-use super::{DataFacts, Facts, FoldFacts, Results, Sample, assignment, content, facts, predictions, read_files};
+use super::row_digests::RowDigests;
+use super::{DataFacts, Facts, FoldFacts, Results, Sample, assignment, content, predictions, read_files};
 use crate::plan::{Place, Task, TaskId, Work};
 use crate::spec::NodeId;
 
@@ -110,35 +109,24 @@ impl Results<'_> {
         let data = Dataset { rows: self.rows_under_split(node)?, ..Dataset::clone(self.dataset(node)?) };
         let folds = splitter.split(&data, &self.context(task, Device::Cpu))?;
         ensure!(folds.folds.len() == splitter.folds(), "the split made {} folds", folds.folds.len());
-        let measure = |(number, fold): (usize, &Fold)| self.measure_fold(task, number as u32, fold);
-        let measured = folds.folds.par_iter().enumerate().map(measure).collect::<Result<Vec<_>>>()?;
+        let digests = RowDigests::of(&data.classes.names, &data.rows);
+        let measured = folds.folds.par_iter().map(|fold| FoldFacts::of(fold, &data, &digests)).collect();
         let facts = Facts { folds: measured, ..Facts::default() };
         let artifact = assignment::store(&folds, &data);
         self.memo.keep(Item::Folds(task), folds);
         self.store(task, key, &artifact, facts, Device::Cpu)
     }
 
-    fn measure_fold(&self, task: TaskId, number: u32, fold: &Fold) -> Result<FoldFacts> {
-        let node = self.plan.task(task).node;
-        let fit = self.memo.keep(Item::Rows(task, number), self.cut(node, fold)?);
-        let (test, source_rows) = self.test_rows(node, fold)?;
-        Ok(FoldFacts {
-            fit: content::of_fit_data(&fit),
-            test: content::of_placed_rows(&fit.classes, &test, &source_rows),
-            identity: content::of_tested_patients(&fit.classes, &test.labels, &source_rows),
-            train_rows: fold.train.len(),
-            validation_rows: fold.validation.len(),
-            test_rows: fold.test.len(),
-            rarest_in_validation: facts::rarest_in_validation(&fit),
-        })
-    }
-
     fn store_fit(&self, task: TaskId, key: Digest, artifact: Artifact, sample: &Sample) -> Result<()> {
         let (node, place) = (self.plan.task(task).node, self.place(task)?);
         let mut facts = Facts { parts: sample.parts(), ..Facts::default() };
         if self.node(node).passes_rows() {
-            let rows = sample.pass_through(node, &artifact)?;
-            facts.passes = Some(content::of_fit_data(&self.memo.keep(Item::Rows(task, place.fold), rows)));
+            let (before, rows) = (sample.rows_into(node)?, sample.pass_through(node, &artifact)?);
+            facts.passes = Some(match content::is_unchanged(&before, &rows) {
+                true => self.passed_on(self.node(node).inputs[0], place),
+                false => content::of_fit_data(&rows),
+            });
+            self.memo.keep(Item::Rows(task, place.fold), rows);
         }
         self.store(task, key, &self.memo.keep(Item::Artifact(task), artifact), facts, sample.device)
     }

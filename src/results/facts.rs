@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldwise_analysis::metrics::Metric;
-use foldwise_api::{Digest, FitData, Hasher, HeldOutRequest, HeldOutRows};
+use foldwise_api::{Dataset, Digest, Fold, Hasher, HeldOutRequest, HeldOutRows};
 use serde::{Deserialize, Serialize};
 
+use super::content;
+use super::row_digests::RowDigests;
 use crate::spec::Node;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,6 +67,20 @@ pub struct FoldFacts {
 }
 
 impl FoldFacts {
+    pub(super) fn of(fold: &Fold, data: &Dataset, digests: &RowDigests) -> Self {
+        let tested = |values: &[u32]| Vec::from_iter(fold.test.iter().map(|&row| values[row as usize]));
+        let source_rows = tested(&data.source_rows);
+        Self {
+            fit: digests.of_fit(fold),
+            test: digests.of_test(fold, &source_rows),
+            identity: content::of_tested_patients(&data.classes.names, &tested(&data.rows.labels), &source_rows),
+            train_rows: fold.train.len(),
+            validation_rows: fold.validation.len(),
+            test_rows: fold.test.len(),
+            rarest_in_validation: rarest_in_validation(fold, data),
+        }
+    }
+
     pub fn is_validation_enough(&self, request: HeldOutRequest) -> bool {
         is_validation_enough(self.rarest_in_validation, request)
     }
@@ -78,8 +94,11 @@ pub fn is_validation_enough(rarest_in_validation: usize, request: HeldOutRequest
 }
 
 /// See [`FoldFacts::rarest_in_validation`].
-pub fn rarest_in_validation(data: &FitData) -> usize {
-    let Some(validation) = &data.validation else { return 0 };
-    let counts = validation.class_counts(data.classes.len()).into_iter().zip(&data.real_counts);
-    counts.filter(|(_, trained)| **trained > 0).map(|(count, _)| count).min().unwrap_or(0)
+pub fn rarest_in_validation(fold: &Fold, data: &Dataset) -> usize {
+    let [trained, validated] = [&fold.train, &fold.validation].map(|rows| {
+        let mut counts = vec![0; data.classes.names.len()];
+        rows.iter().for_each(|&row| counts[data.rows.labels[row as usize] as usize] += 1);
+        counts
+    });
+    validated.into_iter().zip(trained).filter(|&(_, trained)| trained > 0).map(|(count, _)| count).min().unwrap_or(0)
 }

@@ -24,7 +24,7 @@ impl Sample<'_> {
     pub(super) fn members(&self, stage: NodeId, request: HeldOutRequest) -> Result<Vec<Member>> {
         let rarest = match self.is_outer() {
             true => self.results.fold_facts(stage, self.place).rarest_in_validation,
-            false => facts::rarest_in_validation(&*self.rows_from(self.split)?),
+            false => facts::rarest_in_validation(&*self.fold()?, self.results.dataset(self.split)?),
         };
         let member = |&model: &NodeId| {
             let held_out = match facts::is_validation_enough(rarest, request) {

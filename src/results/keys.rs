@@ -94,7 +94,7 @@ impl Results<'_> {
     }
 
     /// The content of the rows that a stage passes on.
-    fn passed_on(&self, stage: NodeId, place: Place) -> Digest {
+    pub(super) fn passed_on(&self, stage: NodeId, place: Place) -> Digest {
         self.facts(self.plan.fit(stage, place)).passes.unwrap_or_else(|| self.fold_facts(stage, place).fit)
     }
 

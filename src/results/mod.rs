@@ -9,6 +9,7 @@ mod keys;
 mod memo;
 mod predictions;
 mod replay;
+mod row_digests;
 mod sample;
 mod search;
 mod study;
