@@ -2,6 +2,7 @@
 
 mod objective;
 mod solver;
+mod sparse;
 
 use std::sync::Arc;
 

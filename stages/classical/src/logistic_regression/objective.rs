@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::sparse::Sparse;
 use crate::additive::BLOCK;
 use crate::sums::{add_scaled, dot, mean, sum_pairs, vectorised};
 
@@ -12,6 +13,8 @@ const GROUP: usize = 256;
 
 pub struct Objective<'a> {
     inputs: Vec<&'a [f64]>,
+    /// By input.
+    sparse: Vec<Option<Sparse>>,
     labels: &'a [u32],
     class_weights: &'a [f64],
     penalty: f64,
@@ -45,7 +48,8 @@ impl<'a> Objective<'a> {
         }
         let means = inputs.iter().map(|input| mean(input)).collect();
         let total_weight = labels.iter().map(|&label| class_weights[label as usize]).sum();
-        Self { inputs, labels, class_weights, penalty, means, free_classes, is_binary, total_weight }
+        let sparse = inputs.iter().map(|input| Sparse::of(input)).collect();
+        Self { inputs, sparse, labels, class_weights, penalty, means, free_classes, is_binary, total_weight }
     }
 
     /// Parameters per class.
@@ -112,13 +116,25 @@ impl<'a> Objective<'a> {
     }
 
     #[inline(always)]
+    fn columns(&self) -> impl Iterator<Item = (&[f64], Option<&Sparse>, f64)> {
+        self.inputs.iter().zip(&self.sparse).zip(&self.means).map(|((&input, it), &mean)| (input, it.as_ref(), mean))
+    }
+
+    #[inline(always)]
     fn write_logits(&self, rows: Range<usize>, parameters: &[f64], logits: &mut [f64; BLOCK]) {
         logits.fill(parameters[0]);
-        for ((input, &mean), &coefficient) in self.inputs.iter().zip(&self.means).zip(&parameters[1..]) {
+        let mut at_zero = 0.0;
+        for ((input, sparse, mean), &coefficient) in self.columns().zip(&parameters[1..]) {
+            if let Some(sparse) = sparse {
+                sparse.block(rows.start).iter().for_each(|&(row, value)| logits[row] += coefficient * value);
+                at_zero -= coefficient * mean;
+                continue;
+            }
             for (logit, value) in logits.iter_mut().zip(&input[rows.clone()]) {
                 *logit += coefficient * (value - mean);
             }
         }
+        logits.iter_mut().for_each(|logit| *logit += at_zero);
     }
 
     /// Replaces each logit by the loss's derivative in it, writes the second derivative, and returns the loss.
@@ -155,9 +171,16 @@ impl<'a> Objective<'a> {
 
     #[inline(always)]
     fn add_gradient(&self, rows: Range<usize>, residuals: &[f64], gradient: &mut [f64]) {
-        gradient[0] += sum_pairs(residuals, residuals, |residual, _| residual);
-        for ((input, &mean), slope) in self.inputs.iter().zip(&self.means).zip(&mut gradient[1..]) {
-            *slope += sum_pairs(&input[rows.clone()], residuals, |value, residual| (value - mean) * residual);
+        let total = sum_pairs(residuals, residuals, |residual, _| residual);
+        gradient[0] += total;
+        for ((input, sparse, mean), slope) in self.columns().zip(&mut gradient[1..]) {
+            *slope += match sparse {
+                Some(sparse) => {
+                    sparse.block(rows.start).iter().map(|&(row, value)| value * residuals[row]).sum::<f64>()
+                        - mean * total
+                }
+                None => sum_pairs(&input[rows.clone()], residuals, |value, residual| (value - mean) * residual),
+            };
         }
     }
 

@@ -7,8 +7,11 @@ use crate::support::{fit, frame, noise, training};
 const KIND: &str = "logistic-regression";
 
 #[test]
-fn a_wide_table_ends_where_the_gradient_vanishes() {
-    let data = noise(700, 300, 3);
+fn a_wide_table_with_rare_levels_ends_where_the_gradient_vanishes() {
+    let dense = noise(700, 280, 3).train.frame;
+    let rare = (0..20).map(|level| Vec::from_iter((0..700).map(|row| f64::from(row % 37 == level) * 2.0)));
+    let columns = dense.inputs().unwrap().into_iter().map(<[f64]>::to_vec).chain(rare);
+    let data = training(frame(columns), (0..700).map(|row| row % 3).collect());
     let (artifact, model) = fit(KIND, &json!({}), &data).unwrap();
     assert_eq!(artifact.notes, [""; 0]);
     let probabilities = model.predict(&data.train.frame).unwrap();
