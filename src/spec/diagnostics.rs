@@ -6,6 +6,11 @@ use std::sync::Arc;
 use foldwise_api::closest;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
+use super::limits::MAX_REPORTED;
+
+/// A longer line is not shown, since no terminal could show a mark under it.
+const LONGEST_SHOWN: usize = 2000;
+
 /// A pipeline file, or the text of a `--set`.
 #[derive(Debug)]
 pub struct SourceText {
@@ -58,6 +63,16 @@ impl Diagnostic {
     /// The message above the offending line, underlined.
     pub fn render(&self, colour: bool) -> String {
         let Span { source, start, end } = &self.span;
+        let (line, column) = self.span.line_and_column();
+        let shown = source.text.lines().skip(line.saturating_sub(2)).take(3 + self.span.text().matches('\n').count());
+        if shown.clone().any(|line| line.len() > LONGEST_SHOWN) {
+            let Self { message, help, .. } = self;
+            return format!(
+                "  {}: {message}\n   at {}:{line}:{column}\n  help: {help}\n",
+                self.severity(),
+                source.name
+            );
+        }
         let diagnostic = MietteDiagnostic::new(&self.message)
             .with_severity(if self.is_warning { miette::Severity::Warning } else { miette::Severity::Error })
             .with_label(LabeledSpan::new_primary_with_span(None, *start..*end))
@@ -85,9 +100,15 @@ impl Diagnostics {
         let same = |old: &Diagnostic| {
             (old.span.start, old.span.file(), &old.message) == (new.span.start, new.span.file(), &new.message)
         };
-        if !self.0.iter().any(same) {
+        let alike = if new.is_warning { self.0.len() - self.errors() } else { self.errors() };
+        if alike < MAX_REPORTED && !self.0.iter().any(same) {
             self.0.push(new);
         }
+    }
+
+    /// Whether further errors would go unreported, so that looking for them is wasted.
+    pub fn is_full(&self) -> bool {
+        self.errors() >= MAX_REPORTED
     }
 
     pub fn extend(&mut self, more: Self) {

@@ -1,12 +1,14 @@
 //! A pipeline file's top level: its name, its seed, the files that it includes, and `--set`.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::diagnostics::{Diagnostics, SourceText, Span, suggest};
+use super::limits::{Budget, MAX_BYTES, MAX_FILES, MAX_WRITTEN_STAGES};
 use super::typed;
 use super::yaml::{self, Entry, Map, Value, Yaml};
 
@@ -49,6 +51,16 @@ impl Declared {
 /// Gives a file's text, from disk or from a git revision.
 pub type Open<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
 
+/// The [`Open`] for files as they are now. It reads no further than the limit, since a device may have no end.
+pub fn from_disk(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_BYTES {
+        return Err(io::Error::other(format!("it is over {} MiB", MAX_BYTES >> 20)));
+    }
+    io::read_to_string(bytes.as_slice())
+}
+
 #[derive(Default)]
 pub struct Document {
     pub name: Option<String>,
@@ -58,6 +70,9 @@ pub struct Document {
     pub files: Vec<PathBuf>,
     /// Whether every file could be read and parsed. If not, any stage may seem to be missing.
     pub complete: bool,
+    /// Of the files so far, and of the values in them.
+    bytes: usize,
+    values: Budget,
 }
 
 impl Document {
@@ -74,6 +89,11 @@ impl Document {
 
     /// `cause` is where to point if the file cannot be read.
     fn add_file(&mut self, path: &Path, open: Open, cause: &Span, diagnostics: &mut Diagnostics) {
+        let identity = path.canonicalize().unwrap_or(path.into());
+        // A file that two others include counts once, which also ends a circle of includes.
+        if self.files.contains(&identity) || diagnostics.is_full() {
+            return;
+        }
         let text = match open(path) {
             Ok(read) => read,
             Err(error) => {
@@ -83,16 +103,19 @@ impl Document {
                 return;
             }
         };
-        let identity = path.canonicalize().unwrap_or(path.into());
-        // A file that two others include counts once, which also ends a circle of includes.
-        if self.files.contains(&identity) {
+        self.files.push(identity);
+        self.bytes += text.len();
+        if self.files.len() > MAX_FILES || self.bytes > MAX_BYTES {
+            let help = format!("a pipeline may have {MAX_FILES} files, of {} MiB in all", MAX_BYTES >> 20);
+            diagnostics.error(cause, format!("with {}, the pipeline is too large", path.display()), help);
+            self.complete = false;
             return;
         }
-        self.files.push(identity);
         let is_included = self.files.len() > 1;
         let text = text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned();
         let source = Arc::new(SourceText { name: path.display().to_string(), text });
-        let Some(root) = yaml::parse(&source, 0, diagnostics) else {
+        let root = self.values.has_room().then(|| yaml::parse(&source, 0, diagnostics)).flatten();
+        let Some(root) = root.filter(|root| self.values.spend(root.size(), &root.span, diagnostics)) else {
             self.complete = false;
             return;
         };
@@ -143,6 +166,11 @@ impl Document {
             return diagnostics.error(&stages.span, "`stages` must be a mapping from names to stages", help);
         };
         let from_other_files = self.stages.len();
+        if let Some(first_over) = entries.get(MAX_WRITTEN_STAGES - from_other_files) {
+            self.complete = false;
+            let message = format!("the pipeline has more than {MAX_WRITTEN_STAGES} stages written out");
+            return diagnostics.error(&first_over.key_span, message, "vary a stage with `each`, or divide the study");
+        }
         for Entry { key: name, key_span, value } in entries {
             if name.is_empty() || !name.chars().all(|it| it.is_alphanumeric() || "-_".contains(it)) {
                 diagnostics.error(
@@ -183,6 +211,9 @@ impl Document {
 }
 
 pub fn no_such_stage(name: &str, span: &Span, stages: &[Declared], diagnostics: &mut Diagnostics) {
+    if diagnostics.is_full() {
+        return;
+    }
     let help = suggest(name, stages.iter().map(|stage| stage.name.as_str()));
     diagnostics.error(span, format!("there is no stage `{name}`"), help);
 }

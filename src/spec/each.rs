@@ -1,10 +1,11 @@
 //! Turns `each` into one variant of a stage per combination of values.
 
+use std::collections::HashSet;
+
 use super::diagnostics::Diagnostics;
 use super::document::Declared;
-use super::yaml::{Entry, Map, Value};
-
-pub const MAX_STAGES: usize = 20_000;
+use super::limits::{Budget, MAX_STAGES};
+use super::yaml::{Entry, Map, Value, size_of_text};
 
 #[derive(Clone)]
 pub struct Variant {
@@ -13,7 +14,14 @@ pub struct Variant {
     pub settings: Map,
 }
 
-pub fn variants(stage: &Declared, diagnostics: &mut Diagnostics) -> Vec<Variant> {
+impl Variant {
+    /// See [`super::yaml::Yaml::size`].
+    pub fn size(&self) -> usize {
+        self.settings.size() + self.suffix.iter().map(|label| size_of_text(label)).sum::<usize>()
+    }
+}
+
+pub fn variants(stage: &Declared, budget: &mut Budget, diagnostics: &mut Diagnostics) -> Vec<Variant> {
     const HELP: &str = "write `each: { max_depth: [4, 8] }`";
     let mut settings = stage.settings.clone();
     let each = settings.remove("each");
@@ -34,11 +42,17 @@ pub fn variants(stage: &Declared, diagnostics: &mut Diagnostics) -> Vec<Variant>
             diagnostics.error(key_span, format!("`each` makes more than {MAX_STAGES} variants"), "list fewer values");
             continue;
         }
+        // Each variant so far is copied for each value.
+        let copied = values.len() * variants.iter().map(Variant::size).sum::<usize>();
+        if !budget.spend(copied + variants.len() * value.size(), key_span, diagnostics) {
+            return Vec::new();
+        }
         if stage.settings.get(key).is_some() {
             diagnostics.error(key_span, format!("`{key}` is both set and under `each`"), "keep one of the two");
         }
         let labels: Vec<String> = values.iter().map(|value| format!("{key}={}", value.compact())).collect();
-        for place in (0..values.len()).filter(|&place| labels[..place].contains(&labels[place])) {
+        let mut seen = HashSet::new();
+        for place in (0..values.len()).filter(|&place| !seen.insert(&labels[place])) {
             diagnostics.error(&values[place].span, format!("`each` lists `{}` twice", labels[place]), "remove one");
         }
         let vary = |base: &Variant| -> Vec<Variant> {

@@ -2,26 +2,34 @@
 //!
 //! Only stages that change, and those below them, are copied. The copy of `gates` for `no-smote` is `no-smote/gates`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::diagnostics::{Diagnostics, suggest};
 use super::document::{Declared, no_such_stage};
+use super::limits::{Budget, MAX_CHAIN, MAX_STAGES, MAX_VALUES, chain_is_too_long};
 use super::yaml::{Entry, Value, Yaml};
 
 /// A stage that cannot be resolved keeps its `like`, and has been reported.
 pub fn resolve(stages: &mut Vec<Declared>, diagnostics: &mut Diagnostics) {
-    let mut started = Vec::new();
+    let mut progress = Progress::default();
     for place in 0..stages.len() {
-        resolve_one(place, stages, &mut started, diagnostics);
+        resolve_one(place, stages, &mut progress, diagnostics);
     }
 }
 
-fn resolve_one(place: usize, stages: &mut Vec<Declared>, started: &mut Vec<usize>, diagnostics: &mut Diagnostics) {
+#[derive(Default)]
+struct Progress {
+    started: HashSet<usize>,
+    /// The stages that are waiting for their originals or their parents to be copied.
+    depth: usize,
+    budget: Budget,
+}
+
+fn resolve_one(place: usize, stages: &mut Vec<Declared>, progress: &mut Progress, diagnostics: &mut Diagnostics) {
     let Some(like) = stages[place].settings.get("like").cloned() else { return };
-    if started.contains(&place) {
+    if !progress.started.insert(place) || !progress.budget.has_room() || diagnostics.is_full() {
         return;
     }
-    started.push(place);
     let mut own = stages[place].clone();
     let original = like.compact();
     if !stages.iter().any(|stage| stage.name == original) {
@@ -40,7 +48,7 @@ fn resolve_one(place: usize, stages: &mut Vec<Declared>, started: &mut Vec<usize
         }
     };
     let errors = diagnostics.errors();
-    let mut copier = Copier { own: &own, changes: &changes, copies: HashMap::new(), stages, started, diagnostics };
+    let mut copier = Copier { own: &own, changes: &changes, copies: HashMap::new(), stages, progress, diagnostics };
     let Some((mut copy, _)) = copier.changed(&original) else {
         if diagnostics.errors() == errors {
             let message = format!("`{}` is like `{original}`, which cannot be copied", own.name);
@@ -73,7 +81,7 @@ struct Copier<'a> {
     /// Each stage of the chain, with the name of its copy if it has one.
     copies: HashMap<String, Option<String>>,
     stages: &'a mut Vec<Declared>,
-    started: &'a mut Vec<usize>,
+    progress: &'a mut Progress,
     diagnostics: &'a mut Diagnostics,
 }
 
@@ -81,8 +89,23 @@ impl Copier<'_> {
     /// The stage with the changes made to it and above it, and whether there were any.
     fn changed(&mut self, name: &str) -> Option<(Declared, bool)> {
         let place = self.stages.iter().position(|stage| stage.name == name)?;
-        resolve_one(place, self.stages, self.started, self.diagnostics);
-        let mut stage = Some(self.stages[place].clone()).filter(|stage| stage.settings.get("like").is_none())?;
+        if self.progress.depth == MAX_CHAIN {
+            chain_is_too_long(&self.own.span, self.diagnostics);
+            return None;
+        }
+        self.progress.depth += 1;
+        let changed = self.change(place, name);
+        self.progress.depth -= 1;
+        changed
+    }
+
+    fn change(&mut self, place: usize, name: &str) -> Option<(Declared, bool)> {
+        resolve_one(place, self.stages, self.progress, self.diagnostics);
+        let original = Some(&self.stages[place].settings).filter(|settings| settings.get("like").is_none())?;
+        // A stage counts for more than its settings, since each is searched for among the others.
+        let size = original.size() + MAX_VALUES / MAX_STAGES / 2;
+        let mut stage =
+            self.progress.budget.spend(size, &self.own.span, self.diagnostics).then(|| self.stages[place].clone())?;
         self.copies.insert(name.to_owned(), None);
         let mut differs = false;
         for change in self.changes {

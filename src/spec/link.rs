@@ -7,8 +7,9 @@ use serde_json::Value as Json;
 
 use super::diagnostics::{Diagnostics, Span, suggest};
 use super::document::{Declared, Open, no_such_stage};
-use super::each::{self, MAX_STAGES, Variant};
-use super::yaml::{Map, Yaml};
+use super::each::{self, Variant};
+use super::limits::{Budget, MAX_CHAIN, MAX_STAGES, chain_is_too_long};
+use super::yaml::{self, Map, Yaml};
 use super::{Node, NodeId, build_in, placement, trials, typed};
 
 pub fn link(stages: &[Declared], kinds: &[Kind], seed: u64, open: Open, diagnostics: &mut Diagnostics) -> Vec<Node> {
@@ -24,6 +25,8 @@ pub fn link(stages: &[Declared], kinds: &[Kind], seed: u64, open: Open, diagnost
         built: vec![None; stages.len()],
         path: Vec::new(),
         nodes: Vec::new(),
+        depths: Vec::new(),
+        budget: Budget::default(),
         diagnostics,
     };
     linker.drafts = stages.iter().map(|stage| linker.draft_all(stage)).collect();
@@ -54,6 +57,9 @@ struct Linker<'a> {
     /// The stages that are waiting for their parents, for naming a cycle.
     path: Vec<usize>,
     nodes: Vec<Node>,
+    /// By node, the longest chain that ends in it.
+    depths: Vec<usize>,
+    budget: Budget,
     diagnostics: &'a mut Diagnostics,
 }
 
@@ -62,11 +68,14 @@ impl Linker<'_> {
         if stage.settings.get("like").is_some() {
             return Vec::new();
         }
-        let variants = each::variants(stage, self.diagnostics);
+        let variants = each::variants(stage, &mut self.budget, self.diagnostics);
         variants.into_iter().filter_map(|variant| self.draft(stage, variant)).collect()
     }
 
     fn draft(&mut self, declared: &Declared, variant: Variant) -> Option<Draft> {
+        if self.diagnostics.is_full() {
+            return None;
+        }
         let kind = self.kind_of(declared, &variant.settings)?;
         let mut own = variant.settings.clone();
         own.0.retain(|entry| !["kind", "from"].contains(&entry.key.as_str()));
@@ -105,6 +114,11 @@ impl Linker<'_> {
             return built.clone();
         }
         let declared = &self.stages[place];
+        if self.path.len() == MAX_CHAIN {
+            chain_is_too_long(&declared.span, self.diagnostics);
+            self.built[place] = Some(Vec::new());
+            return Vec::new();
+        }
         self.path.push(place);
         let drafts = std::mem::take(&mut self.drafts[place]);
         if drafts.is_empty() {
@@ -119,6 +133,9 @@ impl Linker<'_> {
     }
 
     fn build_variant(&mut self, declared: &Declared, draft: &Draft) -> Vec<NodeId> {
+        if !self.budget.has_room() {
+            return Vec::new();
+        }
         let from = draft.variant.settings.get("from");
         let span = from.map_or(&declared.span, |from| &from.span);
         let parents = match (from, &draft.stage) {
@@ -157,6 +174,16 @@ impl Linker<'_> {
             return None;
         }
         let suffix = [inherited, draft.variant.suffix.clone()].concat();
+        let depth = 1 + parents.iter().map(|&parent| self.depths[parent]).max().unwrap_or(0);
+        if depth > MAX_CHAIN {
+            chain_is_too_long(&declared.span, self.diagnostics);
+            return None;
+        }
+        let gathered: usize = parents.iter().map(|&parent| self.nodes[parent].models.len().max(1)).sum();
+        let size = draft.variant.size() + yaml::size_of_text(&suffix.concat()) + gathered;
+        if !self.budget.spend(size, &declared.span, self.diagnostics) {
+            return None;
+        }
         let (stage, _) = build_in(&declared.folder, &draft.kind, &draft.settings).ok()?;
         let files = self.file_digests(declared, &stage);
         let mut node = Node::new(declared, suffix, draft.kind, stage, &draft.settings, files, self.seed);
@@ -165,7 +192,9 @@ impl Linker<'_> {
         node.attach(parents, &self.nodes);
         placement::check(&node, from, &self.nodes, self.diagnostics).then(|| {
             node.trials = trials::of(&node, &self.nodes, self.diagnostics);
+            self.budget.spend(node.trials.len(), &declared.span, self.diagnostics);
             self.nodes.push(node);
+            self.depths.push(depth);
             self.nodes.len() - 1
         })
     }

@@ -4,6 +4,7 @@ mod diagnostics;
 mod document;
 mod each;
 mod like;
+mod limits;
 mod link;
 mod node;
 mod placement;
@@ -13,7 +14,6 @@ mod typed;
 mod yaml;
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use diagnostics::{Diagnostic, Diagnostics, suggest};
@@ -21,12 +21,12 @@ use document::Document;
 pub use document::is_folder_name;
 pub use each::names;
 use foldwise_api::{Kind, Learner, Stage};
+use limits::MAX_STAGE_FOLDS;
 pub use node::{Node, build_in};
 
 use crate::Usage;
 
 const DEFAULT_SEED: u64 = 42;
-const MAX_STAGE_FOLDS: usize = 2_000_000;
 
 /// A place in [`Pipeline::nodes`].
 pub type NodeId = usize;
@@ -45,7 +45,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// Reads and checks a pipeline file. Each of `overrides` is a `stage.setting=value`.
     pub fn read(path: &Path, overrides: &[String], kinds: &[Kind]) -> Result<Self, Diagnostics> {
-        Self::read_through(&|path| fs::read_to_string(path), path, overrides, kinds)
+        Self::read_through(&document::from_disk, path, overrides, kinds)
     }
 
     pub(crate) fn read_through(
@@ -72,11 +72,7 @@ impl Pipeline {
 
     /// The files that a pipeline file includes, directly or not, as canonical paths.
     pub fn includes(path: &Path) -> Vec<PathBuf> {
-        Document::read(path, &|path| fs::read_to_string(path), &[], &mut Diagnostics::default())
-            .files
-            .into_iter()
-            .skip(1)
-            .collect()
+        Document::read(path, &document::from_disk, &[], &mut Diagnostics::default()).files.into_iter().skip(1).collect()
     }
 
     /// The stages with these names. A bare name means all its variants.

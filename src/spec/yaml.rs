@@ -8,11 +8,14 @@ use std::sync::Arc;
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::diagnostics::{Diagnostics, SourceText, Span};
+use super::limits::{MAX_NESTING, MAX_VALUES};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
-const MAX_DEPTH: usize = 32;
-/// Aliases of aliases grow exponentially.
-const MAX_VALUES: usize = 1_000_000;
+
+/// Text counts as another value for each 64 bytes.
+pub fn size_of_text(text: &str) -> usize {
+    text.len() / 64
+}
 
 #[derive(Clone, Debug)]
 pub struct Yaml {
@@ -38,6 +41,11 @@ pub struct Entry {
 pub struct Map(pub Vec<Entry>);
 
 impl Map {
+    /// See [`Yaml::size`].
+    pub fn size(&self) -> usize {
+        1 + self.0.iter().map(|entry| size_of_text(&entry.key) + entry.value.size()).sum::<usize>()
+    }
+
     pub fn entry(&self, key: &str) -> Option<&Entry> {
         self.0.iter().find(|entry| entry.key == key)
     }
@@ -59,6 +67,24 @@ impl Map {
 }
 
 impl Yaml {
+    /// How many values it holds, with long text counted as several: a measure of what a copy costs.
+    pub fn size(&self) -> usize {
+        match &self.value {
+            Value::Scalar { text, .. } => 1 + size_of_text(text),
+            Value::List(items) => 1 + items.iter().map(Self::size).sum::<usize>(),
+            Value::Map(map) => map.size(),
+        }
+    }
+
+    fn depth(&self) -> usize {
+        let deepest = match &self.value {
+            Value::Scalar { .. } => None,
+            Value::List(items) => items.iter().map(Self::depth).max(),
+            Value::Map(Map(entries)) => entries.iter().map(|entry| entry.value.depth()).max(),
+        };
+        deepest.map_or(0, |depth| depth + 1)
+    }
+
     pub fn text(&self) -> Option<&str> {
         match &self.value {
             Value::Scalar { text, .. } => Some(text),
@@ -116,8 +142,8 @@ struct Reader<'a> {
     /// The parser counts characters, and spans count bytes.
     offsets: Vec<usize>,
     parser: Parser<'a, StrInput<'a>>,
-    /// Each anchor's value, with how many values it holds.
-    anchors: HashMap<usize, (Yaml, usize)>,
+    anchors: HashMap<usize, Yaml>,
+    /// Those that were read or copied so far.
     values: usize,
     diagnostics: &'a mut Diagnostics,
 }
@@ -142,12 +168,7 @@ impl<'a> Reader<'a> {
     }
 
     fn value(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Option<Yaml> {
-        let values_before = self.values;
-        self.values += 1;
-        if depth > MAX_DEPTH || self.values > MAX_VALUES {
-            let help = format!("a pipeline may have {MAX_VALUES} values, nested {MAX_DEPTH} deep");
-            return self.fail(&span, "the YAML is too large or too deeply nested", &help);
-        }
+        self.make_room(1, depth, &span)?;
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 let quoted = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.suffix == "str");
@@ -159,17 +180,26 @@ impl<'a> Reader<'a> {
                 (Value::Map(self.pair_up(children)), anchor)
             }
             Event::Alias(anchor) if self.anchors.contains_key(&anchor) => {
-                let (yaml, values) = &self.anchors[&anchor];
-                self.values += values;
-                return Some(yaml.clone());
+                self.make_room(self.anchors[&anchor].size(), depth + self.anchors[&anchor].depth(), &span)?;
+                return Some(self.anchors[&anchor].clone());
             }
             _ => return self.fail(&span, "an alias inside its own anchor", "write the value out"),
         };
         let yaml = Yaml { span, value };
         if anchor != 0 {
-            self.anchors.insert(anchor, (yaml.clone(), self.values - values_before));
+            self.make_room(yaml.size(), depth, &yaml.span)?;
+            self.anchors.insert(anchor, yaml.clone());
         }
         Some(yaml)
+    }
+
+    fn make_room(&mut self, values: usize, depth: usize, span: &Span) -> Option<()> {
+        self.values += values;
+        if depth > MAX_NESTING || self.values > MAX_VALUES {
+            let help = format!("with aliases written out, it may have {MAX_VALUES} values, nested {MAX_NESTING} deep");
+            return self.fail(span, "the YAML is too large or too deeply nested", &help);
+        }
+        (!self.diagnostics.is_full()).then_some(())
     }
 
     /// Reads to the end of a list or mapping, and stretches `span` over it if it is on one line.
@@ -191,7 +221,7 @@ impl<'a> Reader<'a> {
         let mut places: HashMap<String, usize> = HashMap::new();
         let mut entries: Vec<Entry> = Vec::new();
         let mut children = children.into_iter();
-        while let (Some(key), Some(mut value)) = (children.next(), children.next()) {
+        while let (Some(key), Some(mut value), false) = (children.next(), children.next(), self.diagnostics.is_full()) {
             let Some(text) = key.text() else {
                 self.diagnostics.error(&key.span, "a key must be a name", "put it in quotes if it has brackets");
                 continue;

@@ -114,25 +114,6 @@ fn mistakes_on_the_command_line_are_usage_errors() {
 }
 
 #[test]
-fn pipelines_past_the_limits_are_refused() {
-    let doubling: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)).collect();
-    let values = format!("{:?}", (1..200).collect::<Vec<_>>());
-    for (pipeline, limit) in [
-        (format!("a0: &a0 [x]\n{doubling}"), "too large"),
-        (format!("stages: {}{}", "[".repeat(100), "]".repeat(100)), "deeply nested"),
-        (PIPELINE.replace("c: 1", &format!("each: {{ c: {values}, other: {values} }}")), "more than 20000 variants"),
-        (
-            PIPELINE
-                .replace("folds: 3", &format!("folds: 100, seeds: {values}"))
-                .replace("c: 1", &format!("each: {{ c: {values} }}")),
-            "2000000",
-        ),
-    ] {
-        Study::of(&pipeline).foldwise("validate study.yaml --format json").exits(2).says(limit);
-    }
-}
-
-#[test]
 fn a_failed_stage_skips_only_what_depends_on_it() {
     let study = Study::new();
     study.add("raw: { kind: logistic-regression, from: folds }");

@@ -12,11 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::fitted::{self, ColumnTransform};
 use crate::impute::MISSING_LEVEL;
+use crate::limits::MAX_VALUES;
 use crate::words;
 
 const POOLED_LEVEL: &str = "(other)";
-/// The most values that a stage may give a fold's training rows: 16 GiB of them.
-pub const MAX_VALUES: usize = 1 << 31;
 pub const DEFAULT_MAX_LEVELS: usize = 256;
 
 /// Turns each categorical column into one indicator per level of the fold's training rows.

@@ -4,6 +4,7 @@ mod copies;
 mod encode;
 mod fitted;
 mod impute;
+mod limits;
 mod load;
 mod read;
 mod scale;

@@ -60,28 +60,42 @@ pub fn predicting_columns(rows: &Rows, counts: &[usize]) -> Vec<Check> {
         return Vec::new();
     }
     let check = |feature: &Feature| {
-        let (name, value) = (&feature.name, balanced_accuracy(feature, &sample.labels, &counts));
+        let (name, value) = (&feature.name, suspect_accuracy(feature, &sample.labels, &counts)?);
         let text = format!(
             "`{name}` alone predicts the target, with a balanced accuracy of {value:.3}: `drop` it if it is known only \
              after the outcome"
         );
-        (value >= TOO_GOOD).then(|| Check { check: "predicts target", column: Some(name.clone()), value, text })
+        Some(Check { check: "predicts target", column: Some(name.clone()), value, text })
     };
     sample.frame.features.iter().filter_map(check).collect()
 }
 
-/// Leave-one-out: a row is given the class that has the largest share of its other rows at the same value or, for a
-/// number that no other row has, at the nearest value.
-fn balanced_accuracy(feature: &Feature, labels: &[u32], counts: &[usize]) -> f64 {
+/// The column's balanced accuracy, if it is too good.
+fn suspect_accuracy(feature: &Feature, labels: &[u32], counts: &[usize]) -> Option<f64> {
     let (values, is_numeric): (Vec<f64>, bool) = match &feature.values {
         Values::Numeric(values) => {
             (values.iter().map(|&it| if it.is_nan() { f64::INFINITY } else { it }).collect(), true)
         }
         Values::Categorical { codes, .. } => (codes.iter().map(|&code| code.into()).collect(), false),
-        Values::Encoded(_) => return 0.0,
+        Values::Encoded(_) => return None,
     };
     let mut pairs: Vec<(f64, usize)> =
         values.iter().zip(labels).map(|(&it, &label)| (it + 0.0, label as usize)).collect();
+    // Most columns go wrong so often among their least values that the others need no sorting.
+    let few = pairs.len() / 8;
+    let (least, ..) = pairs.select_nth_unstable_by(few, |a, b| a.0.total_cmp(&b.0));
+    if recalled(least, is_numeric, counts, false)[1] > 1.001 - TOO_GOOD {
+        return None;
+    }
+    Some(recalled(&mut pairs, is_numeric, counts, true)[0]).filter(|&accuracy| accuracy >= TOO_GOOD)
+}
+
+/// The balanced shares of the rows that are right and wrong. Unless these are all rows, the greatest values are not
+/// judged, since what lies beside them is unknown.
+///
+/// Leave-one-out: a row is given the class that has the largest share of its other rows at the same value or, for a
+/// number that no other row has, at the nearest value.
+fn recalled(pairs: &mut [(f64, usize)], is_numeric: bool, counts: &[usize], is_all: bool) -> [f64; 2] {
     pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     let runs: Vec<&[(f64, usize)]> = pairs.chunk_by(|a, b| a.0 == b.0).collect();
     let wins = |run: &[(f64, usize)], class: usize, left_out: usize| {
@@ -91,8 +105,8 @@ fn balanced_accuracy(feature: &Feature, labels: &[u32], counts: &[usize]) -> f64
         let best = run.chunk_by(|a, b| a.1 == b.1).max_by(|a, b| share(a).total_cmp(&share(b)));
         best.is_some_and(|best| best[0].1 == class && share(best) > 0.0)
     };
-    let mut recalls = 0.0;
-    for (place, run) in runs.iter().enumerate() {
+    let mut recalls = [0.0; 2];
+    for (place, run) in runs.iter().enumerate().take(runs.len().saturating_sub(if is_all { 0 } else { 2 })) {
         for rows in run.chunk_by(|a, b| a.1 == b.1) {
             let (value, class) = rows[0];
             let beside = [place.wrapping_sub(1), place + 1].into_iter().filter_map(|place| runs.get(place));
@@ -101,8 +115,8 @@ fn balanced_accuracy(feature: &Feature, labels: &[u32], counts: &[usize]) -> f64
                 Some(nearest) if is_numeric && run.len() == 1 => wins(nearest, class, 0),
                 _ => wins(run, class, 1),
             };
-            recalls += if is_right { rows.len() as f64 / counts[class] as f64 } else { 0.0 };
+            recalls[usize::from(!is_right)] += rows.len() as f64 / counts[class] as f64;
         }
     }
-    recalls / counts.iter().filter(|&&rows| rows > 0).count() as f64
+    recalls.map(|sum| sum / counts.iter().filter(|&&rows| rows > 0).count() as f64)
 }

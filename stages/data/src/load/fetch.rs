@@ -9,8 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
+use crate::limits::MAX_DOWNLOAD_BYTES;
+
 const MIRROR: &str = "FOLDWISE_MIRROR";
-const MAX_DOWNLOAD_BYTES: u64 = 16 << 30;
 
 /// The SHA-256 checksum of what is read, which is also written to `copy`.
 pub fn checksum(mut source: impl Read, mut copy: impl Write) -> io::Result<String> {

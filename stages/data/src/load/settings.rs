@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::target;
+use crate::limits::MAX_CLASSES;
 use crate::read::date::DateOrder;
 use crate::read::delimited;
 use crate::read::number::Decimal;
@@ -181,6 +182,8 @@ impl Load {
             object(is_empty, "ranges", &format!("no value of `{name}` is valid"), "swap `min` and `max`");
         }
         object(self.classes.len() == 1, "classes", "one class leaves nothing to predict", "give at least two");
+        let message = format!("there are more than {MAX_CLASSES} classes");
+        object(self.classes.len() > MAX_CLASSES, "classes", &message, "gather several labels in one class");
         for (class, patterns) in &self.classes {
             let help = "put a backslash before each of `()[]{}*+?.|` that stands for itself";
             let is_broken = patterns.iter().any(|pattern| target::whole_match(pattern).is_none());

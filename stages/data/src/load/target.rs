@@ -9,10 +9,10 @@ use regex::Regex;
 use super::Load;
 use super::column::{alike, sorted_levels};
 use crate::fitted::level_counts;
+use crate::limits::MAX_CLASSES;
 use crate::read::{Cells, Places};
 use crate::words::{count, list, names};
 
-const MAX_CLASSES: usize = 1000;
 const UNMAPPED: u32 = MISSING - 1;
 
 pub struct Target {

@@ -1,16 +1,20 @@
 //! Excel and OpenDocument workbooks.
 
-use std::io::Cursor;
+use std::io::{self, Cursor, Read};
 
 use anyhow::{Context, Result, bail};
-use calamine::{Data, Range, Reader as _, SheetType, SheetVisible};
+use calamine::{Cell, Data, DataRef, Range, Reader as _, SheetType, SheetVisible, Sheets};
 
 use super::Reader;
 use super::records::{Records, Top};
+use crate::limits::Unpacked;
 use crate::load::Load;
 use crate::words;
 
+const ADVICE: &str = "delete stray cells far from the table, or save it as CSV";
+
 pub fn read(reader: &mut Reader, bytes: &[u8]) -> Result<()> {
+    check_archive(bytes)?;
     let (sheet, top) = choose_sheet(bytes, reader.settings, &mut reader.notes)?;
     let mut records = Records::begin(reader, &top, "row")?;
     for (line, row) in rows(&sheet).take(if reader.names_only { 0 } else { usize::MAX }) {
@@ -29,16 +33,54 @@ pub fn read(reader: &mut Reader, bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Unpacks each part into nothing, since the size that it declares binds no one.
+fn check_archive(bytes: &[u8]) -> Result<()> {
+    let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(bytes)) else { return Ok(()) };
+    let (limit, mut total) = (Unpacked::of(bytes), 0_u64);
+    for place in 0..archive.len() {
+        let Ok(part) = archive.by_index(place) else { continue };
+        limit.check(total.saturating_add(part.size()), ADVICE)?;
+        total += io::copy(&mut part.take(limit.most + 1), &mut io::sink()).context("it is a damaged workbook")?;
+        limit.check(total, ADVICE)?;
+    }
+    Ok(())
+}
+
+/// A sheet as a grid, whose bytes are added to `total`. One far cell makes a vast grid, and many cells may share a long
+/// text, so where the format allows it the cells are counted first.
+fn grid(book: &mut Sheets<Cursor<&[u8]>>, name: &str, limit: Unpacked, total: &mut u64) -> Result<Range<Data>> {
+    let Sheets::Xlsx(book) = book else { return Ok(book.worksheet_range(name)?) };
+    let (mut reader, mut cells) = (book.worksheet_cells_reader(name)?, Vec::new());
+    let (mut first, mut last) = ((u32::MAX, u32::MAX), (0, 0));
+    let bytes = |cells: u64| cells.saturating_mul(size_of::<Data>() as u64);
+    while let Some(cell) = reader.next_cell()? {
+        match cell.get_value() {
+            DataRef::Empty => continue,
+            DataRef::SharedString(text) => *total += text.len() as u64,
+            _ => {}
+        }
+        limit.check(*total + bytes(cells.len() as u64), ADVICE)?;
+        let (row, column) = cell.get_position();
+        (first, last) = ((first.0.min(row), first.1.min(column)), (last.0.max(row), last.1.max(column)));
+        cells.push(Cell::new((row, column), Data::from(cell.get_value().clone())));
+    }
+    let span = |first: u32, last: u32| (u64::from(last) + 1).saturating_sub(first.into());
+    *total = total.saturating_add(bytes(span(first.0, last.0).saturating_mul(span(first.1, last.1))));
+    limit.check(*total, ADVICE)?;
+    Ok(Range::from_sparse(cells)?)
+}
+
 /// The sheet that the settings name, or else the only visible one that looks like their table.
 fn choose_sheet(bytes: &[u8], settings: &Load, notes: &mut Vec<String>) -> Result<(Range<Data>, Top)> {
     let mut book = calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).context(
         "it is no workbook that can be opened: it is damaged, has a password, or is another kind of archive",
     )?;
     let all = book.sheets_metadata().to_vec();
-    let mut tables = Vec::new();
+    let (mut tables, mut total) = (Vec::new(), 0);
     for sheet in all.iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
         if settings.sheet.as_ref().map_or(sheet.visible == SheetVisible::Visible, |name| *name == sheet.name) {
-            let cells = book.worksheet_range(&sheet.name).with_context(|| format!("sheet `{}`", sheet.name))?;
+            let cells = grid(&mut book, &sheet.name, Unpacked::of(bytes), &mut total);
+            let cells = cells.with_context(|| format!("sheet `{}`", sheet.name))?;
             let top = Top::of(rows(&cells).map(|(line, row)| (line, row.iter().map(text).collect())), settings);
             tables.push((&sheet.name, cells, top));
         }

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use self::recipe::Recipe;
 use self::space::Space;
-use crate::encode::MAX_VALUES;
 use crate::fitted::level_counts;
+use crate::limits::{MAX_NEIGHBOURS, MAX_VALUES};
 use crate::words;
 
 /// Adds synthetic training rows to the smaller classes (SMOTE), and can then remove Tomek links.
@@ -113,6 +113,12 @@ impl Resampler for Smote {
                     self.neighbours
                 ));
             }
+            ensure!(
+                rows.len() * self.neighbours.min(rows.len()) <= MAX_NEIGHBOURS,
+                "{} neighbours for each of the {} rows of class `{name}` are too many to hold: lower `neighbours`",
+                self.neighbours,
+                rows.len()
+            );
             let mut random = task.random(&format!("class {name}"));
             self.oversample(&space, &rows, target - rows.len(), &mut recipe, &mut random);
         }

@@ -5,12 +5,15 @@ mod deal;
 mod inner;
 mod together;
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, ensure};
 use foldwise_api::{Dataset, Fold, Folds, MISSING, Parameters, Placement, Problem, Splitter, Stage, Task};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::deal::Groups;
+use crate::limits::MAX_ROWS_TIMES_FOLDS;
 use crate::load::UNORDERED;
 use crate::words;
 
@@ -80,8 +83,9 @@ impl Parameters for Split {
             let message = "every repeat would test the same folds, since `time` or `site` fixes them";
             problems.push(Problem::error("seeds", message, "remove `seeds`"));
         }
-        if let Some(place) = (0..self.seeds.len()).find(|&place| self.seeds[..place].contains(&self.seeds[place])) {
-            let message = format!("seed {} is listed twice, so its folds would count twice", self.seeds[place]);
+        let mut seen = HashSet::new();
+        if let Some(seed) = self.seeds.iter().find(|&seed| !seen.insert(seed)) {
+            let message = format!("seed {seed} is listed twice, so its folds would count twice");
             problems.push(Problem::error("seeds", message, "give each repeat a seed of its own"));
         }
         problems
@@ -110,6 +114,12 @@ impl Splitter for Split {
     }
 
     fn split(&self, data: &Dataset, task: &Task) -> Result<Folds> {
+        let (rows, most) = (data.rows.len(), MAX_ROWS_TIMES_FOLDS / data.rows.len().max(1));
+        ensure!(
+            self.folds <= most,
+            "{} folds of {rows} rows are too many to keep: set `folds` to {most} or less",
+            self.folds
+        );
         let mut notes = Vec::new();
         let groups = together::groups(self, data, &mut notes)?;
         let dealer = Groups::of(&groups, data);
