@@ -110,21 +110,27 @@ def run_ours(
     return np.fromfile(folder / "probabilities").reshape(-1, classes), float(done.stdout)
 
 
-def original(name: str, fold: Fold, arguments: argparse.Namespace) -> Any:
+def original(name: str, settings: dict[str, Any]) -> Any:
+    """The Python model with these of foldwise's settings."""
     names = PEER_NAMES | PEER_NAMES_BY_MODEL.get(name, {})
-    settings = {names.get(key, key): PEER_VALUES.get(str(value), value) for key, value in arguments.set}
+    translated = {names.get(key, key): PEER_VALUES.get(str(value), value) for key, value in settings.items()}
+    return MODELS[name]().set_params(**translated)
+
+
+def configured(name: str, fold: Fold, arguments: argparse.Namespace) -> Any:
+    own = dict(arguments.theirs)
     if name == "catboost":
-        settings["cat_features"] = [place for place, levels in enumerate(level_counts(fold.train)) if levels]
-    return MODELS[name]().set_params(**settings | dict(arguments.theirs))
+        own["cat_features"] = [place for place, levels in enumerate(level_counts(fold.train)) if levels]
+    return original(name, dict(arguments.set)).set_params(**own)
 
 
 def run_theirs(name: str, fold: Fold, seed: int, arguments: argparse.Namespace) -> tuple[NDArray[np.float64], float]:
     times: list[float] = []
     while sum(times) < LEAST_SECONDS:
-        probabilities, seconds = fit_and_predict(original(name, fold, arguments), fold, seed)
+        probabilities, seconds = fit_and_predict(configured(name, fold, arguments), fold, seed)
         times.append(seconds)
     if name in CONVERGED:
-        probabilities, _ = fit_and_predict(original(name, fold, arguments).set_params(**CONVERGED[name]), fold, seed)
+        probabilities, _ = fit_and_predict(configured(name, fold, arguments).set_params(**CONVERGED[name]), fold, seed)
     return probabilities, min(times)
 
 

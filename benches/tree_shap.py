@@ -37,7 +37,7 @@ def main() -> None:
             models.write(Path(folder, "test"), rows, fold.test_labels[: arguments.rows])
             for name in arguments.models.split(","):
                 _, ours = models.run_ours(name, fold, arguments.seed, Path(folder), arguments, explain=True)
-                original = models.original(name, fold, arguments).fit(fold.train, fold.train_labels)
+                original = models.configured(name, fold, arguments).fit(fold.train, fold.train_labels)
                 explainer = shap.TreeExplainer(original)
                 times: list[float] = []
                 while sum(times) < models.LEAST_SECONDS:
