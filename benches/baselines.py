@@ -44,7 +44,10 @@ MODELS: dict[str, tuple[Callable[[Fold, Settings], Any], Settings]] = {
         TRANSFORMER | {"kind": "tab-transformer", "feed_forward": 256, "hidden": [128, 64]},
     ),
     "ft-transformer": (peers.ft_transformer, TRANSFORMER | {"kind": "transformer-train", "feed_forward": 128}),
+    "saint": (peers.saint, TRANSFORMER | {"kind": "saint", "layers": 1, "feed_forward": 64, "context": 64}),
 }
+# What makes a kind the network that its peer is.
+OURS: dict[str, Settings] = {"transformer-train": {"preset": "original"}}
 
 
 class Study:
@@ -67,7 +70,7 @@ class Study:
             "filled": {"kind": "impute", "from": "folds", "method": "mean"},
             "encoded": {"kind": "encode", "from": "filled"},
             "scaled": {"kind": "scale", "from": "encoded", "method": "standard"},
-            "model": model | dict(self.arguments.ours) | {"from": "scaled"},
+            "model": model | OURS.get(model["kind"], {}) | dict(self.arguments.ours) | {"from": "scaled"},
             "scores": {"kind": "evaluate", "from": "model"},
         }
         if self.table == "bank":

@@ -1,4 +1,4 @@
-"""The public PyTorch implementations of the deep baselines, each as a function from a fold to test probabilities.
+"""The deep baselines in PyTorch, each as a function from a fold to test probabilities.
 
 Settings have foldwise's names, so that one mapping drives both sides.
 """
@@ -15,6 +15,8 @@ from rtdl_revisiting_models import FTTransformer
 from tab_transformer_pytorch import TabTransformer
 from torch import Tensor, nn
 from x_mlps_pytorch import MLP
+
+from .saint import Saint
 
 Settings = dict[str, Any]
 
@@ -108,6 +110,10 @@ def tab_transformer(fold: Fold, settings: Settings) -> NDArray[np.float32]:
     # The package sizes its head in multiples of the input only: 24 million weights on thyroid0387 by default.
     network.mlp = MLP(width * len(fold.levels) + numbers, *settings["hidden"], fold.classes)
     return train(Reordered(network), fold, settings)
+
+
+def saint(fold: Fold, settings: Settings) -> NDArray[np.float32]:
+    return train(Saint(fold.train.numbers.shape[1], fold.levels, fold.classes, settings), fold, settings)
 
 
 def tabnet(fold: Fold, settings: Settings) -> NDArray[np.float32]:
