@@ -15,7 +15,16 @@ stages:
   lightgbm:            { kind: lightgbm, from: balanced }
   catboost:            { kind: catboost, from: balanced }
 
+  # The paper trains every network as DFSel-FT, as most defaults do, and gives no sizes. The transformers get
+  # DFSel-FT's two layers of width 64 (SAINT's are one pair), and 30 epochs at most, since they are the costliest.
   mlp:             { kind: mlp, from: balanced }
+  tabnet:          { kind: tabnet, from: balanced, batch_size: 128, learning_rate: 0.001,
+                     weight_decay: 0.0001, dropout: 0.1 }
+  tab-transformer: { kind: tab-transformer, from: balanced, layers: 2, width: 64, epochs: 30 }
+  saint:           { kind: saint, from: balanced, layers: 1, width: 64, batch_size: 128, epochs: 30 }
+
+  # Our interpretation, and our budget: the paper gives no parameters.
+  cfa-sa: { kind: cfa-sa, from: xgboost, evaluations: 60, folds: 3 }
 
   # Table 5. Each line is DFSel-FT, or the MLP, with one thing changed.
   mlp-gates:      { like: gates, backbone: mlp }
@@ -28,8 +37,8 @@ stages:
   # Tables 3 and 4, then Table 5.
   scores:
     kind: evaluate
-    from: [logistic-regression, svm, random-forest, knn, xgboost, lightgbm, catboost, mlp,
-           no-gates, dfsel-mlp, dfsel-ft]
+    from: [logistic-regression, svm, random-forest, knn, xgboost, lightgbm, catboost, mlp, tabnet, tab-transformer,
+           saint, cfa-sa, no-gates, dfsel-mlp, dfsel-ft]
   ablations: { kind: evaluate, from: [mlp, dfsel-mlp, no-gates, no-smote, cross-entropy, no-temperature, dfsel-ft] }
 
   # Table 7, and the same tests for the ablations, of which the paper has none.

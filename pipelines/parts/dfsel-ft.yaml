@@ -47,7 +47,7 @@ stages:
     batch_size: 128
     epochs: 100
     patience: 10
-  dfsel-ft: { kind: temperature-scale, from: pruned, bias: false }
+  dfsel-ft: { kind: temperature-scale, from: pruned, bias: false, held_out: validation }
 
   # Table 6.
   why: { kind: explain, from: dfsel-ft, methods: [gates, shap, lime] }
