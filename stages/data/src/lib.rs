@@ -17,11 +17,12 @@ use foldwise_api::Kind;
 pub use crate::load::{Builtin, Check, ColumnProfile, Load, Profile, Range, Role, Type};
 pub use crate::read::date::DateOrder;
 pub use crate::read::number::Decimal;
+pub use crate::split::Split;
 
 /// The kinds of stage that this crate provides.
 pub const KINDS: &[Kind] = &[
     Kind::of::<Load>(),
-    Kind::of::<split::Split>(),
+    Kind::of::<Split>(),
     Kind::of::<impute::Impute>(),
     Kind::of::<encode::Encode>(),
     Kind::of::<scale::Scale>(),

@@ -36,13 +36,15 @@ pub fn conflicting_labels(rows: &Rows) -> Option<Check> {
         is_mixed[pattern as usize] |= *firsts[pattern as usize].get_or_insert(label) != label;
     }
     let mixed = copies.patterns.iter().filter(|&&pattern| is_mixed[pattern as usize]).count();
-    (mixed > 0 && !copies.are_chance(&rows.frame)).then(|| Check {
-        check: "conflicting labels",
-        column: None,
-        value: mixed as f64,
-        text: format!(
-            "{mixed} rows have the features of another row but not its label, so no model gets them all right"
-        ),
+    (mixed > 0).then(|| {
+        let cause = match copies.are_chance(&rows.frame) {
+            true => "in columns this few and coarse, different patients can look alike",
+            false => "they may be records that were entered twice",
+        };
+        let text = format!(
+            "{mixed} rows have the features of another row but not its label, so no model gets them all right: {cause}"
+        );
+        Check { check: "conflicting labels", column: None, value: mixed as f64, text }
     })
 }
 

@@ -76,12 +76,18 @@ impl Source for Load {
 }
 
 impl Load {
-    /// What these settings make of the files, which stand in for `path`.
-    pub fn profile(&self, files: Vec<SourceFile>) -> Result<Profile> {
-        Ok(self.prepare(files, &[])?.1)
+    /// The target's distinct labels as they are written, however many there are.
+    pub fn labels(&self, files: Vec<SourceFile>) -> Result<Vec<String>> {
+        let (name, files) =
+            (self.target_name(), files.iter().map(|file| (file.path.as_path(), Cow::from(&file.bytes))));
+        let columns = self.read_cells(files, Reader::new(self, vec![name], false))?.columns;
+        let (labels, gaps) =
+            (columns.into_iter().filter(|it| it.name == name).flat_map(|it| it.texts), self.markers(name));
+        Ok(labels.filter(|label| !gaps.contains(&label.as_str())).collect())
     }
 
-    fn prepare(&self, mut files: Vec<SourceFile>, group_columns: &[String]) -> Result<(Dataset, Profile)> {
+    /// What these settings make of the files, which stand in for `path`.
+    pub fn prepare(&self, mut files: Vec<SourceFile>, group_columns: &[String]) -> Result<(Dataset, Profile)> {
         let textual = self.types.iter().filter(|(_, kind)| **kind != Type::Numeric).map(|(name, _)| name);
         let verbatim = textual.chain(group_columns).map(String::as_str).chain([self.target_name()]).collect();
         let files = files.iter_mut().map(|file| (file.path.as_path(), std::mem::take(&mut file.bytes).into()));

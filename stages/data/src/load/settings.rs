@@ -162,7 +162,8 @@ impl Load {
         object(drops_target, "drop", "the target is dropped", "take it out of `drop`");
 
         let has_url = !self.url.is_empty();
-        object(has_url && self.path.len() != 1, "url", "`url` is for one file", "give one `path` to download to");
+        let is_one_file = has_path && self.path.iter().all(|path| *path == self.path[0]);
+        object(has_url && !is_one_file, "url", "`url` is for one file", "give one `path` to download to");
         let help = "add the file's `sha256`, so that everyone gets the same rows";
         object(has_url && self.sha256.is_empty(), "url", "a download needs a checksum", help);
         let is_web = |url: &String| url.starts_with("https://") || url.starts_with("http://");

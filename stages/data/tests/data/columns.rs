@@ -129,7 +129,7 @@ fn identifiers_dates_and_free_text_are_no_features_unless_asked_for() {
 
 #[test]
 fn a_repeating_identifier_is_reported_until_a_split_groups_by_it() {
-    let profile = Load { target: Some("y".into()), ..Load::default() }.profile(files(&[visits()])).unwrap();
+    let profile = Load { target: Some("y".into()), ..Load::default() }.prepare(files(&[visits()]), &[]).unwrap().1;
     assert_eq!(profile.group.as_deref(), Some("Patient ID"));
     assert_eq!(profile.class_counts, [66, 54]);
     assert_eq!(profile.columns[1].role, Role::Ignored("identifier"));
@@ -159,6 +159,9 @@ fn copies_with_other_labels_are_counted() {
     let loaded = load(table, json!({})).unwrap();
     assert_eq!(shown(&loaded, "checks", "check"), "conflicting labels");
     assert_eq!(shown(&loaded, "checks", "value"), "6");
+    noted(&loaded.notes, &["6 rows", "entered twice"]);
+    let coarse = load(csv("a,b,y", 100, |row| format!("{},{},{}", row % 2, row % 3, row % 5 / 3)), json!({})).unwrap();
+    noted(&coarse.notes, &["100 rows", "different patients can look alike"]);
 }
 
 #[test]
