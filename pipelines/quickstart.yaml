@@ -1,7 +1,8 @@
 # DFSel-FT beside a baseline, on the Wisconsin breast cancer table that is built in.
+# From this file's folder:
 #
-#     foldwise run pipelines/quickstart.yaml
-#     foldwise show pipelines/quickstart.yaml why
+#     foldwise run quickstart.yaml
+#     foldwise show quickstart.yaml why
 name: quickstart
 seed: 42
 stages:

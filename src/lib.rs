@@ -17,6 +17,7 @@ mod diff;
 mod fitted;
 mod gc;
 mod git;
+mod init;
 mod ledger;
 mod lock;
 mod plan;

@@ -5,6 +5,7 @@ mod device;
 mod diff;
 mod graph;
 mod grid;
+mod init;
 mod progress;
 mod run;
 mod scores;
@@ -40,6 +41,8 @@ const AFTER_HELP: &str = "Exit status: 0 success; 1 a task or a check failed; 2 
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a pipeline for a table
+    Init(Box<init::Arguments>),
     /// Run what is not cached
     Run(run::Arguments),
     /// Check pipelines without their data
@@ -127,6 +130,7 @@ fn dispatch(command: Command, context: &mut Context) -> Result<bool> {
         Command::Status(arguments) => return status::run(&arguments, context),
         Command::Diff(arguments) => return diff::run(&arguments, context),
         Command::Cache(command) => return cache::run(&command, context),
+        Command::Init(arguments) => init::run(&arguments, context)?,
         Command::Validate(arguments) => validate::run(&arguments, context)?,
         Command::Show(arguments) => show::run(&arguments, context)?,
         Command::Graph(arguments) => graph::run(&arguments, context)?,

@@ -9,12 +9,14 @@ mod errors;
 mod formats;
 mod git;
 mod golden;
+mod init;
 mod inner_leaks;
 mod leaks;
 mod repository;
 mod reruns;
 mod scheduling;
 mod search;
+mod small_classes;
 mod support;
 #[cfg(unix)]
 mod survival;
