@@ -78,3 +78,12 @@ fn the_cache_is_private_to_its_owner() {
     study.run("data");
     assert_eq!(fs::metadata(study.path(".foldwise")).unwrap().permissions().mode() & 0o777, 0o700);
 }
+
+#[test]
+fn no_kind_that_learns_from_rows_can_stand_above_the_split() {
+    for kind in ["impute", "encode", "scale", "smote", "gate-train"] {
+        let study = Study::of(&PIPELINE.replace("from: data", "from: early"));
+        study.add(&format!("early: {{ kind: {kind}, from: data }}"));
+        study.foldwise("validate study.yaml").exits(2).says("above `split`");
+    }
+}

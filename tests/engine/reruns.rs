@@ -194,3 +194,29 @@ fn stages_follow_each_variant_of_a_kind_up_to_evaluate() {
     assert_eq!([&test["model"], &test["reference"]], ["sure[kind=nearest-centroid]", "sure[kind=knn]"]);
     assert!(study.read("study.lock").contains("\nsure[kind=knn].from: [\"simple[kind=knn]\"]\n"));
 }
+
+#[test]
+fn an_exponent_without_a_dot_is_the_number_that_it_spells() {
+    let study = Study::of(&PIPELINE.replace("c: 1", "c: 1e-4"));
+    study.run("");
+    study.run("--set linear.c=0.0001").assert_ran(&[]);
+}
+
+#[test]
+fn another_background_is_another_explanation_and_the_spread_across_folds_is_shown() {
+    let study = Study::new();
+    study.add("why: { kind: explain, from: linear, methods: shap, rows: 2, background: 3 }");
+    study.run("");
+    assert!(study.show("why").iter().all(|row| row["sd"].as_f64().unwrap() > 0.0));
+    study.run("--set why.background=4").assert_ran(&["why"]);
+}
+
+#[test]
+fn no_budget_is_counted_in_time_or_memory() {
+    for kind in foldwise::KINDS.iter() {
+        for setting in (kind.schema)()["properties"].as_object().into_iter().flat_map(|settings| settings.keys()) {
+            let is_of_the_machine = ["seconds", "minutes", "time_", "_time", "memory", "threads"];
+            assert!(!is_of_the_machine.iter().any(|word| setting.contains(word)), "`{setting}` of `{}`", kind.name);
+        }
+    }
+}
