@@ -23,7 +23,14 @@ pub struct TabMTrain {
 
 impl Defaults for TabMTrain {
     fn training(usual: Training) -> Training {
-        Training { learning_rate: 0.002, clip: 1.0, embedding: Embedding::PiecewiseLinear, ..usual }
+        Training {
+            batch_size: 256,
+            learning_rate: 0.004,
+            clip: 1.0,
+            dropout: 0.25,
+            embedding: Embedding::PiecewiseLinear,
+            ..usual
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub struct TabM {
 
 impl Default for TabM {
     fn default() -> Self {
-        Self { members: 16, hidden: vec![128, 128] }
+        Self { members: 8, hidden: vec![64, 64] }
     }
 }
 
