@@ -1,7 +1,7 @@
 //! The little that foldwise asks of git. It only ever reads.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -41,10 +41,15 @@ pub fn files_everywhere(root: &Path, suffix: &str) -> Result<Vec<String>> {
         found.extend(blobs(&listed).filter(|(_, path)| path.ends_with(suffix)).map(|(blob, _)| blob.to_owned()));
     }
     let mut texts = found.iter().map(|blob| git(root, &["cat-file", "blob", blob])).collect::<Result<Vec<_>>>()?;
-    let present =
-        git(root, &["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", &format!("*{suffix}")])?;
-    texts.extend(present.split('\0').filter_map(|path| std::fs::read_to_string(root.join(path)).ok()));
+    texts.extend(working_files(root, suffix)?.iter().filter_map(|path| std::fs::read_to_string(root.join(path)).ok()));
     Ok(texts)
+}
+
+/// The files in or below `folder` whose names end in `suffix` and that git does not ignore, named from there.
+pub fn working_files(folder: &Path, suffix: &str) -> Result<Vec<PathBuf>> {
+    let listed =
+        git(folder, &["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", &format!("*{suffix}")])?;
+    Ok(listed.split_terminator('\0').map(PathBuf::from).collect())
 }
 
 /// The id and path of each file that `ls-tree -z` lists.

@@ -28,6 +28,7 @@ mod registry;
 mod results;
 mod run;
 mod schedule;
+mod sharing;
 mod spec;
 
 pub use fitted::{Fitted, Step};

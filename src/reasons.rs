@@ -32,6 +32,8 @@ impl<'a> Reasons<'a> {
         match miss {
             Miss::Forced => "forced".into(),
             Miss::Damaged => "its cached result was damaged".into(),
+            Miss::LeftOut => "its tables were left out of the remote".into(),
+            Miss::Unfetchable => "a table that is needed cannot be had from the remote".into(),
             Miss::Absent => {
                 let stage = results.plan.task(task).node;
                 self.edit(results, stage).or_else(|| self.new_data(results, stage)).unwrap_or("not in the cache".into())

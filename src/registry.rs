@@ -9,6 +9,7 @@ pub static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
         foldwise_data::KINDS,
         foldwise_classical::KINDS,
         foldwise_neural::KINDS,
+        foldwise_command::KINDS,
         foldwise_search::KINDS,
         foldwise_analysis::KINDS,
         foldwise_report::KINDS,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use foldwise_cache::FileLock;
+use foldwise_cache::{Damaged, FileLock};
 
 use crate::ledger::Ledger;
 use crate::lock::Lock;
@@ -13,7 +13,7 @@ use crate::plan::TaskId;
 use crate::reasons::Reasons;
 use crate::schedule::{self, Accelerator, Observer, Outcome, Request, Status};
 use crate::spec::{NodeId, Pipeline, is_folder_name};
-use crate::{Project, Results, Usage, lock, publish};
+use crate::{Project, Results, Usage, lock, publish, sharing};
 
 /// Each pass repairs at least one step of a chain, so only a disk that keeps damaging files gets this far.
 const MOST_PASSES: usize = 50;
@@ -67,12 +67,13 @@ pub fn run<'a>(
     let lock_before = if pipeline.overridden { None } else { Some(Lock::read(&project.lock)?) };
     project.cache.create()?;
     let sharing = project.cache.share()?;
+    sharing::consult(pipeline, project, &stages);
     let reasons = Reasons::new(project);
     let jobs = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
 
     let mut kept: Vec<Option<Outcome>> = Vec::new();
     for _ in 0..MOST_PASSES {
-        let results = Results::new(pipeline, &project.cache);
+        let results = Results::new(pipeline, &project.cache).on(&options.accelerators);
         kept.resize(results.plan.len(), None);
         let request = Request {
             stages: &stages,
@@ -92,7 +93,11 @@ pub fn run<'a>(
             }
         }
         if is_whole {
-            let recorded = record(&results, project, options, lock_before, &forced);
+            let recorded = record(&results, project, options, lock_before.clone(), &forced);
+            // A report's files are first read here.
+            if recorded.as_ref().is_err_and(|error| error.is::<Damaged>()) {
+                continue;
+            }
             let outcomes = kept.into_iter().enumerate().filter_map(|(task, outcome)| Some((task, outcome?))).collect();
             return Ok(Run { results, stages, outcomes, recorded, _sharing: sharing });
         }

@@ -6,6 +6,7 @@
 //! | `records/` | which objects a task produced | the task's key |
 //! | `runs/` | the caller's documents about whole runs | the caller |
 //! | `claims/` | lock files of tasks in flight | the task's key |
+//! | `wanted/` | an empty file per table of a remote that was needed and could not be had | its hashes |
 //! | `incoming/` | files that are still being written | at random |
 //!
 //! Files are renamed into place, objects first and the record last. Every file is checked against a hash when it is
@@ -13,12 +14,14 @@
 
 mod locks;
 mod maintenance;
-mod parquet_file;
+pub mod parquet_file;
 mod record;
+mod remote;
 mod sealed;
 mod store;
 
 pub use locks::{Claim, FileLock};
 pub use maintenance::{Collected, Limits, Verified};
 pub use record::{Record, StoredTable};
+pub use remote::{Bundle, Listed, Location, Pushed, Remote, Shipment};
 pub use store::{Cache, Damaged, Lookup};

@@ -64,6 +64,7 @@ impl Cache {
         for entry in &records {
             match entry.record() {
                 None => damaged.push((entry.path.clone(), "the record does not match its hash")),
+                Some(record) if record.is_borrowed => {}
                 Some(record) if record.tables.iter().all(|table| present.contains(&table.object)) => {}
                 Some(_) => damaged.push((entry.path.clone(), "a table of the record is gone")),
             }
@@ -120,7 +121,8 @@ impl Cache {
         collected.removed_records = doomed.len();
         // After the records, so that an interruption never leaves a record without its tables.
         doomed.extend(unclaimed.values().map(|entry| (entry.path.clone(), entry.bytes)));
-        for leftover in [list(&self.root().join("incoming"))?, list(&self.root().join("claims"))?].concat() {
+        let leftovers = ["incoming", "claims", "wanted"].map(|folder| list(&self.root().join(folder)));
+        for leftover in leftovers.into_iter().collect::<Result<Vec<_>>>()?.concat() {
             let bytes = fs::metadata(&leftover).map_or(0, |file| file.len());
             doomed.push((leftover, bytes));
         }

@@ -16,7 +16,9 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::{ArrowWriterOptions, compute_leaves};
 use parquet::basic::{Compression, Encoding};
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::reader::ChunkReader;
 
 /// A power of two, as a batch is, so that no batch spans two groups' dictionaries.
 const GROUP_ROWS: usize = 1 << 17;
@@ -80,6 +82,15 @@ pub fn decode(bytes: Vec<u8>) -> Result<Table> {
         columns.iter_mut().zip(batch?.columns()).for_each(|(column, array)| column.add(array));
     }
     Ok(fields.iter().zip(columns).fold(Table::new(), |table, (field, column)| table.with(field.name(), column.end())))
+}
+
+/// The columns' names and the number of cells, from the file's footer.
+pub(crate) fn outline(file: &impl ChunkReader) -> Result<(Vec<String>, u64)> {
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(file)?;
+    let names: Vec<_> = metadata.file_metadata().schema_descr().columns().iter().map(|it| it.name().into()).collect();
+    let rows = metadata.row_groups().iter().fold(0_u64, |rows, group| rows.saturating_add(group.num_rows() as u64));
+    let cells = rows.max(metadata.file_metadata().num_rows() as u64).saturating_mul(names.len() as u64);
+    Ok((names, cells))
 }
 
 fn coded_text() -> DataType {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -11,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::sealed::{seal, unseal};
-use crate::{Record, StoredTable, parquet_file};
+use crate::{Record, Remote, StoredTable, parquet_file};
 
 /// How stale a record's time of last use may be. Writing it at every hit would double the cost of a rerun.
 const LAST_USE_PRECISION: Duration = Duration::from_secs(3600);
@@ -19,6 +20,7 @@ const LAST_USE_PRECISION: Duration = Duration::from_secs(3600);
 #[derive(Clone, Debug)]
 pub struct Cache {
     root: PathBuf,
+    remote: Option<Arc<Remote>>,
 }
 
 pub enum Lookup<Facts> {
@@ -26,15 +28,17 @@ pub enum Lookup<Facts> {
     Absent,
     /// The record or one of its tables is torn, altered or gone.
     Damaged,
+    /// The record is borrowed, and a table that is needed cannot be had.
+    Unfetchable(Record<Facts>),
 }
 
-/// A table failed its check when it was read. It has been removed, so its task is a miss from now on.
+/// A table failed its check when it was read, or is a remote's and cannot be had. Its task is a miss from now on.
 #[derive(Debug)]
-pub struct Damaged(PathBuf);
+pub struct Damaged(pub(crate) String);
 
 impl std::fmt::Display for Damaged {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} was damaged; the next run computes it again", self.0.display())
+        write!(formatter, "{}; the next run computes it again", self.0)
     }
 }
 
@@ -43,7 +47,16 @@ impl std::error::Error for Damaged {}
 impl Cache {
     /// Touches nothing: a cache that does not exist is empty.
     pub fn at(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        Self { root: root.into(), remote: None }
+    }
+
+    /// Tables of borrowed records are fetched from it, and [`Self::lookup`] answers with what it offers.
+    pub fn with_remote(self, remote: Remote) -> Self {
+        Self { remote: Some(Arc::new(remote)), ..self }
+    }
+
+    pub fn remote(&self) -> Option<&Remote> {
+        self.remote.as_deref()
     }
 
     pub fn root(&self) -> &Path {
@@ -72,11 +85,15 @@ impl Cache {
         create().with_context(|| format!("cannot create the cache {}", self.root.display()))
     }
 
-    /// Finds a record whose tables are all there.
+    /// Finds a record whose tables are all there or, if it is borrowed, are not known to be needed.
     ///
     /// Hashing every table would make a rerun as slow as reading every model. So a table is hashed here only if it was
     /// modified after its record, and always when it is read.
     pub fn lookup<Facts: DeserializeOwned>(&self, key: &Digest) -> Lookup<Facts> {
+        self.borrow(key).map_or_else(|| self.lookup_here(key), Lookup::Hit)
+    }
+
+    pub(crate) fn lookup_here<Facts: DeserializeOwned>(&self, key: &Digest) -> Lookup<Facts> {
         let mut file = match File::open(self.record_path(key)) {
             Ok(file) => file,
             Err(error) if error.kind() == ErrorKind::NotFound => return Lookup::Absent,
@@ -86,10 +103,16 @@ impl Cache {
             let metadata = file.metadata().ok()?;
             let mut bytes = vec![0; metadata.len() as usize];
             file.read_exact(&mut bytes).ok()?;
-            let record = unseal::<Record<Facts>>(&bytes).filter(|record| record.key == *key)?;
+            let mut record = unseal::<Record<Facts>>(&bytes).filter(|record| record.key == *key)?;
             let last_use = metadata.modified().ok()?;
             let mut touch = last_use.elapsed().is_ok_and(|age| age > LAST_USE_PRECISION);
-            for table in &record.tables {
+            if record.is_borrowed {
+                record = record.borrowed(true);
+                if !record.tables.iter().all(|table| self.can_wait_for(table)) {
+                    return Some(Lookup::Unfetchable(record));
+                }
+            }
+            for table in record.tables.iter().filter(|table| !record.is_borrowed || self.has_table(table)) {
                 let object = fs::metadata(self.object_path(&table.object)).ok().filter(|it| it.len() == table.bytes)?;
                 if object.modified().ok()? > last_use {
                     self.sound_object(&table.object)?;
@@ -99,9 +122,9 @@ impl Cache {
             if touch {
                 file.set_modified(SystemTime::now()).ok();
             }
-            Some(record)
+            Some(Lookup::Hit(record))
         };
-        check().map_or(Lookup::Damaged, Lookup::Hit)
+        check().unwrap_or(Lookup::Damaged)
     }
 
     pub fn put<Facts: Serialize>(&self, key: Digest, artifact: &Artifact, facts: Facts) -> Result<Record<Facts>> {
@@ -111,25 +134,54 @@ impl Cache {
             let object = Digest::of_bytes(&bytes);
             self.write_if_changed(&self.object_path(&object), &bytes)?;
             let (digest, holds_rows) = (table.digest(), table.holds_rows());
-            tables.push(StoredTable { name: name.clone(), digest, object, bytes: bytes.len() as u64, holds_rows });
+            let (name, bytes) = (name.clone(), bytes.len() as u64);
+            tables.push(StoredTable {
+                name,
+                digest,
+                object,
+                bytes,
+                holds_rows,
+                is_left_out: false,
+                is_borrowed: false,
+            });
         }
-        let record = Record { key, tables, notes: artifact.notes.clone(), facts };
-        self.write(&self.record_path(&key), &seal(&record)?)?;
-        Ok(record)
+        let record = Record { key, tables, notes: artifact.notes.clone(), facts, is_borrowed: false, stands_for: None };
+        self.remote().inspect(|remote| remote.withdraw(&key));
+        self.put_record(&record).map(|()| record)
+    }
+
+    /// Unless it is borrowed, its tables must be here already.
+    pub fn put_record<Facts: Serialize>(&self, record: &Record<Facts>) -> Result<()> {
+        self.write(&self.record_path(&record.key), &seal(record)?)
+    }
+
+    /// The names of the columns of a table that is here, without reading its values.
+    pub fn column_names(&self, stored: &StoredTable) -> Result<Vec<String>> {
+        Ok(parquet_file::outline(&File::open(self.object_path(&stored.object))?)?.0)
     }
 
     /// Fails with [`Damaged`] if the file is not what was stored.
     pub fn read_table(&self, stored: &StoredTable) -> Result<Table> {
         let path = self.object_path(&stored.object);
-        let Some(bytes) = self.sound_object(&stored.object) else {
-            fs::remove_file(&path).ok();
-            return Err(Damaged(path).into());
+        let bytes = match self.sound_object(&stored.object) {
+            Some(bytes) => bytes,
+            None if !self.has_table(stored) => self.demand(stored)?,
+            None => {
+                fs::remove_file(&path).ok();
+                return Err(Damaged(format!("{} was damaged", path.display())).into());
+            }
         };
         let table = parquet_file::decode(bytes).with_context(|| format!("cannot read {}", path.display()))?;
+        // The file may be here as another record's.
+        if stored.is_borrowed && table.digest() != stored.digest {
+            self.remote().inspect(|remote| remote.refuse("a record that names another's table"));
+            return Err(self.wish_for(stored));
+        }
         Ok(if stored.holds_rows { table.holding_rows() } else { table })
     }
 
     pub fn read<Facts>(&self, record: &Record<Facts>) -> Result<Artifact> {
+        self.fetch(record.tables.iter().filter(|_| record.is_borrowed))?;
         let tables = record.tables.iter().map(|stored| Ok((stored.name.clone(), self.read_table(stored)?)));
         Ok(Artifact { tables: tables.collect::<Result<_>>()?, notes: record.notes.clone() })
     }
@@ -171,7 +223,7 @@ impl Cache {
         if fs::read(path).is_ok_and(|present| present == bytes) { Ok(()) } else { self.write(path, bytes) }
     }
 
-    fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let write = || {
             // Unlike a default temporary file, this one follows the umask, so that a team can share a cache.
             let create = |path: &Path| File::create_new(path);

@@ -1,6 +1,6 @@
 //! `foldwise cache`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,12 +8,25 @@ use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use foldwise_cache::{Cache, FileLock, Limits};
 
-use super::{Context, chosen_cache, counted, ignore_closed_pipe, project, say};
+use super::{Context, chosen_cache, counted, ignore_closed_pipe, project, say, share};
 use crate::project::cache_for;
 use crate::{Usage, gc};
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Send a pipeline's results to the shared cache
+    Push {
+        #[command(flatten)]
+        what: share::Arguments,
+        /// Also send the tables that hold patients' rows or values from them
+        #[arg(long)]
+        include_rows: bool,
+        /// Also send what the remote has already, which mends damaged files
+        #[arg(long)]
+        force: bool,
+    },
+    /// Fetch all of a pipeline's results from the shared cache
+    Pull(share::Arguments),
     /// Remove results that no lock file and no named run refers to
     Gc {
         #[command(flatten)]
@@ -48,6 +61,15 @@ pub struct Place {
 }
 
 impl Place {
+    fn if_there(&self, work: impl FnOnce(&Cache, &Path) -> Result<(String, bool)>) -> Result<(String, bool)> {
+        let (cache, here) = self.open()?;
+        if cache.exists() {
+            work(&cache, &here)
+        } else {
+            Ok((format!("There is no cache at {}.\n", cache.root().display()), true))
+        }
+    }
+
     /// The cache, and the absolute path that it was looked for from.
     fn open(&self) -> Result<(Cache, PathBuf)> {
         match &self.pipeline {
@@ -59,23 +81,23 @@ impl Place {
 }
 
 pub fn run(command: &Command, context: &mut Context) -> Result<bool> {
-    let (Command::Gc { place, .. } | Command::Verify { place, .. }) = command;
-    let (cache, here) = place.open()?;
     let (text, passed) = match command {
-        _ if !cache.exists() => (format!("There is no cache at {}.\n", cache.root().display()), true),
-        Command::Verify { repair, .. } => verify(&cache, *repair)?,
-        Command::Gc { max_size, max_age, forget, dry_run, .. } => {
-            let _lock = if *dry_run { cache.share()? } else { own(&cache)? };
+        Command::Push { what, include_rows, force } => return share::push(what, *include_rows, *force, context),
+        Command::Pull(what) => return share::pull(what, context),
+        Command::Verify { place, repair } => place.if_there(|cache, _| verify(cache, *repair))?,
+        Command::Gc { place, max_size, max_age, forget, dry_run } => place.if_there(|cache, here| {
+            let _lock = if *dry_run { cache.share()? } else { own(cache)? };
             let limits = Limits { max_bytes: max_size.map(|size| size.as_u64()), max_age: *max_age };
-            let collected = gc::collect(&cache, &here, limits, forget, *dry_run)?;
+            let collected = gc::collect(cache, here, limits, forget, *dry_run)?;
             if limits.max_bytes.is_some_and(|limit| collected.kept_bytes > limit) {
                 say("note: what lock files and named runs refer to is larger than --max-size, and is kept");
             }
             let amount = |records, bytes| format!("{} ({})", counted(records, "result"), ByteSize(bytes));
             let (remove, keep) = if *dry_run { ("Would remove", "keep") } else { ("Removed", "kept") };
             let removed = amount(collected.removed_records, collected.removed_bytes);
-            (format!("{remove} {removed} and {keep} {}.\n", amount(collected.kept_records, collected.kept_bytes)), true)
-        }
+            let kept = amount(collected.kept_records, collected.kept_bytes);
+            Ok((format!("{remove} {removed} and {keep} {kept}.\n"), true))
+        })?,
     };
     context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
     Ok(passed)

@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use foldwise_api::Device;
+use foldwise_api::{Device, Parameters, Stage};
+use foldwise_command::Command;
 use foldwise_neural::{HAS_TORCH, cuda_devices};
 
-use crate::{Accelerator, Usage};
+use crate::{Accelerator, Pipeline, Usage};
+
+const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Choice {
@@ -33,10 +36,25 @@ impl FromStr for Choice {
 }
 
 impl Choice {
+    /// Those that this build's networks can use.
     pub fn accelerators(self) -> Result<Vec<Accelerator>, Usage> {
-        let gpus = if self == Self::Cpu { 0 } else { cuda_devices() };
-        let devices = self.devices(HAS_TORCH, gpus).map_err(Usage)?;
-        let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+        self.among(HAS_TORCH, if self == Self::Cpu { 0 } else { cuda_devices() })
+    }
+
+    /// A user's program brings its own way to a GPU, which this build's networks may lack.
+    pub fn accelerators_for(self, pipeline: &Pipeline) -> Result<Vec<Accelerator>, Usage> {
+        let mut programs = pipeline.nodes.iter().filter(|node| node.kind.name == Command::KIND);
+        let is_wanted = programs.any(|node| matches!(&node.stage, Stage::Model(it) if it.uses_accelerator()));
+        if !(is_wanted && matches!(self, Self::Auto | Self::Cuda(_)) && cuda_devices() == 0) {
+            return self.accelerators();
+        }
+        let found = self.among(true, visible_gpus(installed_gpus(), std::env::var(VISIBLE).ok().as_deref()))?;
+        Ok(found.into_iter().map(|it| Accelerator { only_for: Some(Command::KIND), ..it }).collect())
+    }
+
+    fn among(self, has_torch: bool, gpus: usize) -> Result<Vec<Accelerator>, Usage> {
+        let devices = self.devices(has_torch, gpus).map_err(Usage)?;
+        let visible = std::env::var(VISIBLE).ok();
         // Not TMPDIR, which differs between the users and jobs that share a card.
         let shared = if cfg!(unix) { PathBuf::from("/tmp") } else { std::env::temp_dir() };
         let leases = std::env::var_os("FOLDWISE_LEASES").map_or(shared, PathBuf::from);
@@ -64,6 +82,20 @@ impl Choice {
             Self::Auto | Self::Cuda(None) => Ok((0..gpus).map(Device::Cuda).collect()),
         }
     }
+}
+
+fn installed_gpus() -> usize {
+    let listed = std::process::Command::new("nvidia-smi").arg("-L").output().map(|it| it.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&listed).lines().filter(|line| line.starts_with("GPU ")).count()
+}
+
+/// CUDA takes the entries of `CUDA_VISIBLE_DEVICES` up to the first that names no card.
+fn visible_gpus(installed: usize, visible: Option<&str>) -> usize {
+    let names_card = |entry: &&str| match entry.parse::<usize>() {
+        Ok(index) => index < installed,
+        Err(_) => installed > 0 && (entry.starts_with("GPU-") || entry.starts_with("MIG-")),
+    };
+    visible.map_or(installed, |visible| visible.split(',').map(str::trim).take_while(names_card).count())
 }
 
 #[cfg(test)]

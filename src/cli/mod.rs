@@ -9,6 +9,7 @@ mod init;
 mod progress;
 mod run;
 mod scores;
+mod share;
 mod show;
 mod status;
 mod validate;
@@ -60,7 +61,7 @@ enum Command {
         #[arg(long, default_value = "json")]
         format: SchemaFormat,
     },
-    /// Check or shrink the cache
+    /// Share, check or shrink the cache
     #[command(subcommand)]
     Cache(cache::Command),
     /// Print a shell's completion script
@@ -87,11 +88,14 @@ struct PipelineArguments {
     /// Change a setting for this command only; the lock file is left alone
     #[arg(long, value_name = "STAGE.SETTING=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    remote: share::Choice,
 }
 
 impl PipelineArguments {
     fn open(&self, context: &Context) -> Result<(Pipeline, Project)> {
-        Ok((Pipeline::read(&self.pipeline, &self.set, context.kinds)?, project(&self.pipeline)?))
+        let pipeline = Pipeline::read(&self.pipeline, &self.set, context.kinds)?;
+        self.remote.open(&pipeline, true).map(|project| (pipeline, project))
     }
 }
 

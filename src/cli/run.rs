@@ -46,7 +46,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
         stages: arguments.stages.clone(),
         force: arguments.force.clone(),
         jobs: arguments.jobs,
-        accelerators: arguments.device.accelerators()?,
+        accelerators: arguments.device.accelerators_for(&pipeline)?,
         name: arguments.name.clone(),
     };
     let run = crate::run(&pipeline, &project, &options, &mut Progress::default())?;
@@ -58,6 +58,9 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     let counts: Vec<String> = shown.map(|(status, word)| format!("{} {word}", run.count(*status))).collect();
     let (tasks, seconds) = (counted(run.outcomes.len(), "task"), start.elapsed().as_secs_f64());
     say(format_args!("{tasks} in {seconds:.2} s: {}", counts.join(", ")));
+    if let Some(remote) = project.cache.remote().filter(|remote| remote.fetched() != (0, 0, 0)) {
+        say(format_args!("fetched {}", super::share::fetched(remote)));
+    }
     match &run.recorded {
         Ok(path) => say(format_args!("results: {}", path.display())),
         Err(error) => say(format_args!("error: {error:#}")),

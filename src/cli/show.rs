@@ -51,7 +51,7 @@ enum Format {
 
 pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
     let (project, variants) = match &arguments.name {
-        Some(name) => of_named_run(arguments, name)?,
+        Some(name) => of_named_run(arguments, name, context)?,
         None => of_pipeline(arguments, context)?,
     };
     let available = tables::names(&variants[0].1);
@@ -93,6 +93,10 @@ type Variants = Vec<(String, Vec<Part>)>;
 fn of_pipeline(arguments: &Arguments, context: &Context) -> Result<(Project, Variants)> {
     let (pipeline, project) = arguments.source.open(context)?;
     let stages = pipeline.select(std::slice::from_ref(&arguments.stage))?;
+    if project.cache.remote().is_some() {
+        project.cache.create()?;
+        crate::sharing::consult(&pipeline, &project, &pipeline.with_ancestors(&stages));
+    }
     let results = Results::new(&pipeline, &project.cache);
     for forecast in results.survey(&pipeline.with_ancestors(&stages)).into_values() {
         if let Forecast::Fails(error) = forecast {
@@ -107,8 +111,10 @@ fn of_pipeline(arguments: &Arguments, context: &Context) -> Result<(Project, Var
     Ok((project, variants))
 }
 
-fn of_named_run(arguments: &Arguments, name: &str) -> Result<(Project, Variants)> {
-    let (project, stage) = (project(&arguments.source.pipeline)?, &arguments.stage);
+fn of_named_run(arguments: &Arguments, name: &str, context: &Context) -> Result<(Project, Variants)> {
+    // The pipeline only names the remote, and a named run outlives it.
+    let opened = arguments.source.open(context).map(|(_, project)| project);
+    let (project, stage) = (opened.or_else(|_| project(&arguments.source.pipeline))?, &arguments.stage);
     let Some(run) = Ledger::named(&project, name) else {
         let help = suggest(name, Ledger::names(&project)?.iter().map(String::as_str));
         bail!(Usage(format!("there is no run named `{name}`: {help}")));

@@ -31,13 +31,16 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
 fn forecast(results: &Results, project: &Project) -> Result<String> {
     let plan = &results.plan;
     let stages: Vec<NodeId> = (0..plan.pipeline.nodes.len()).collect();
+    crate::sharing::consult(plan.pipeline, project, &stages);
     let (forecasts, reasons) = (results.survey(&stages), Reasons::new(project));
     let mut grid = Grid::new([("stage", false), ("state", false), ("tasks", true), ("why", false)]);
+    let is_borrowed = |task| results.record(task).is_some_and(|record| record.is_borrowed);
     for &stage in &stages {
         let pending: Vec<TaskId> =
             plan.tasks_of(stage).filter(|task| !matches!(forecasts[task], Forecast::Cached)).collect();
         let certain = pending.iter().find(|task| !matches!(forecasts[task], Forecast::MayRun));
         let (state, why) = match certain.or(pending.first()).map(|&task| (task, &forecasts[&task])) {
+            None if plan.tasks_of(stage).any(is_borrowed) => ("cached", "from the remote".into()),
             None | Some((_, Forecast::Cached)) => ("cached", String::new()),
             Some((_, Forecast::Fails(error))) => ("no data", format!("{error:#}").replace('\n', " ")),
             Some((task, Forecast::Runs(miss))) => ("will run", reasons.of(results, task, *miss)),

@@ -68,7 +68,7 @@ impl Results<'_> {
     }
 
     fn store(&self, task: TaskId, key: Digest, artifact: &Artifact, facts: Facts, device: Device) -> Result<()> {
-        self.finish(task, self.cache.put(key, artifact, Facts { device: device.to_string(), ..facts })?);
+        self.finish(task, self.put(task, key, artifact, Facts { device: device.to_string(), ..facts })?);
         Ok(())
     }
 

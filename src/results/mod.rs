@@ -1,6 +1,7 @@
 //! The results of a plan's tasks: finding them in the cache, computing them, and reading them back.
 
 mod assignment;
+mod borrowed;
 mod content;
 mod execute;
 mod facts;
@@ -39,6 +40,8 @@ pub struct Results<'a> {
     /// By `load` stage.
     datasets: Vec<OnceLock<Arc<Dataset>>>,
     memo: Memo,
+    /// See [`crate::Accelerator::only_for`].
+    accelerated_kind: Option<&'static str>,
 }
 
 struct Done {
@@ -52,6 +55,10 @@ pub(crate) enum Miss {
     Absent,
     Damaged,
     Forced,
+    /// Its record is from a remote that it was pushed to without a table.
+    LeftOut,
+    /// Its record is from a remote, and a table that something has needed cannot be had.
+    Unfetchable,
 }
 
 /// What a run would do with a task.
@@ -75,7 +82,12 @@ impl<'a> Results<'a> {
             cache: cache.clone(),
             files: Mutex::default(),
             memo: Memo::default(),
+            accelerated_kind: None,
         }
+    }
+
+    pub(crate) fn on(self, accelerators: &[crate::Accelerator]) -> Self {
+        Self { accelerated_kind: accelerators.iter().find_map(|it| it.only_for), ..self }
     }
 
     pub(crate) fn cache(&self) -> &Cache {
@@ -86,9 +98,13 @@ impl<'a> Results<'a> {
     pub(crate) fn fetch(&self, task: TaskId, key: &Digest) -> Result<(), Miss> {
         match self.cache.lookup(key) {
             Lookup::Hit(record) => {
+                if record.is_borrowed {
+                    self.accept(task, &record)?;
+                }
                 self.finish(task, record);
                 Ok(())
             }
+            Lookup::Unfetchable(_) => Err(Miss::Unfetchable),
             Lookup::Absent => Err(Miss::Absent),
             Lookup::Damaged => Err(Miss::Damaged),
         }
@@ -111,7 +127,7 @@ impl<'a> Results<'a> {
             Some(_) => Forecast::Cached,
             None if self.plan.inputs(task).any(|input| self.record(input).is_none()) => Forecast::MayRun,
             None => match self.key(task, false) {
-                Ok(key) => self.fetch(task, &key).map_or_else(Forecast::Runs, |()| Forecast::Cached),
+                Ok(key) => self.fetch(task, &key).map_or_else(|it| self.foresee(task, &key, it), |()| Forecast::Cached),
                 Err(error) => Forecast::Fails(error),
             },
         };
@@ -133,8 +149,7 @@ impl<'a> Results<'a> {
 
     /// The digest of a complete stage's tables, over all its folds.
     pub fn stage_digest(&self, stage: NodeId) -> Digest {
-        let mut hasher = Hasher::new("results");
-        self.plan.tasks_of(stage).fold(&mut hasher, |hasher, task| hasher.digest(&self.digest(task))).finish()
+        digest_of_stage(self.plan.tasks_of(stage).map(|task| self.digest(task)))
     }
 
     fn finished(&self, task: TaskId) -> &Done {
@@ -150,12 +165,25 @@ impl<'a> Results<'a> {
     pub fn uses_accelerator(&self, task: TaskId) -> bool {
         let (id, work) = (self.plan.task(task).node, self.plan.task(task).work);
         match (work, &self.node(id).stage) {
+            _ if self.accelerated_kind.is_some_and(|kind| self.may_accelerate_another(kind, task)) => false,
             (Work::Fit(place), Stage::Combine(combiner)) if self.node(id).refit.uses_accelerator => {
                 self.record(self.plan.fit(self.split_of(id), place)).is_some()
                     && !self.fold_facts(id, place).is_validation_enough(combiner.held_out())
             }
             _ => self.plan.runs_a_network(task),
         }
+    }
+
+    /// Whether the task may hand its device to a model of another kind.
+    fn may_accelerate_another(&self, kind: &str, task: TaskId) -> bool {
+        let (id, work) = (self.plan.task(task).node, self.plan.task(task).work);
+        let stages = match (work, &self.node(id).stage) {
+            (Work::Explain { model, .. }, _) => self.plan.pipeline.with_ancestors(&[model]),
+            (_, Stage::Search(_) | Stage::Combine(_)) => self.plan.pipeline.with_ancestors(&[id]),
+            _ => vec![id],
+        };
+        let mut stages = stages.into_iter().map(|id| self.node(id));
+        stages.any(|node| node.kind.name != kind && matches!(&node.stage, Stage::Model(it) if it.uses_accelerator()))
     }
 
     /// Of the table that a stage comes from.
@@ -175,4 +203,9 @@ impl<'a> Results<'a> {
     fn split_of(&self, stage: NodeId) -> NodeId {
         self.node(stage).split.expect("validation puts a split above every stage that has folds")
     }
+}
+
+/// From its tasks' digests, in the order of the plan.
+pub(crate) fn digest_of_stage(tasks: impl Iterator<Item = Digest>) -> Digest {
+    tasks.fold(&mut Hasher::new("results"), |hasher, task| hasher.digest(&task)).finish()
 }

@@ -20,9 +20,10 @@ impl Results<'_> {
 
     /// Reads the task's table now, so that the threads that need it next do not each read a copy.
     pub(crate) fn preload(&self, task: TaskId) -> Result<()> {
-        let task = self.plan.task(task);
+        let (id, task) = (task, self.plan.task(task));
         match task.work {
             Work::Load => Ok(()),
+            Work::Gather => self.fetch_gathered(id).and(self.dataset(task.node).map(drop)),
             Work::Explain { model, .. } => self.dataset(model).map(drop),
             _ => self.dataset(task.node).map(drop),
         }

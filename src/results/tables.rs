@@ -51,6 +51,7 @@ pub fn names(parts: &[Part]) -> Vec<&str> {
 }
 
 pub fn stack(cache: &Cache, parts: &[Part], name: &str) -> Result<Option<Table>> {
+    cache.fetch(parts.iter().filter(|part| part.record.is_borrowed).filter_map(|part| part.record.table(name)))?;
     let mut stacked: Option<Table> = None;
     for (part, stored) in parts.iter().filter_map(|part| Some((part, part.record.table(name)?))) {
         let table = cache.read_table(stored)?;

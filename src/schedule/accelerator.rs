@@ -11,6 +11,8 @@ pub struct Accelerator {
     pub device: Device,
     /// The file whose lock is the device's lease.
     pub lease: PathBuf,
+    /// The only kind of model that can use it, if not all can.
+    pub only_for: Option<&'static str>,
 }
 
 impl Accelerator {
@@ -24,7 +26,7 @@ impl Accelerator {
             }
             other => other.to_string(),
         };
-        Self { device, lease: leases.join(format!("foldwise-{name}.lease")) }
+        Self { device, lease: leases.join(format!("foldwise-{name}.lease")), only_for: None }
     }
 
     pub(super) fn try_lease(&self) -> Result<Option<FileLock>> {

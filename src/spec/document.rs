@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldwise_cache::Location;
 use serde_json::json;
 
 use super::diagnostics::{Diagnostics, SourceText, Span, suggest};
@@ -12,7 +13,7 @@ use super::limits::{Budget, MAX_BYTES, MAX_FILES, MAX_WRITTEN_STAGES};
 use super::typed;
 use super::yaml::{self, Entry, Map, Value, Yaml};
 
-const TOP_LEVEL_KEYS: [&str; 4] = ["name", "seed", "include", "stages"];
+const TOP_LEVEL_KEYS: [&str; 5] = ["name", "seed", "remote", "include", "stages"];
 
 /// A stage as it is written.
 #[derive(Clone)]
@@ -65,6 +66,7 @@ pub fn from_disk(path: &Path) -> io::Result<String> {
 pub struct Document {
     pub name: Option<String>,
     pub seed: Option<u64>,
+    pub remote: Option<Location>,
     pub stages: Vec<Declared>,
     /// The pipeline's own file, then those that it includes.
     pub files: Vec<PathBuf>,
@@ -125,9 +127,14 @@ impl Document {
             match entry.key.as_str() {
                 "stages" => self.add_stages(&entry.value, folder, diagnostics),
                 "include" => {}
-                // The including file's own name and seed come first.
+                // The including file's own name, seed and remote come first.
                 "name" if is_included => {}
                 "seed" if self.seed.is_some() => {}
+                "remote" if self.remote.is_some() => {}
+                "remote" => match Location::parse(entry.value.text().unwrap_or_default(), folder) {
+                    Ok(location) => self.remote = Some(location),
+                    Err(why) => diagnostics.error(&entry.key_span, "`remote` is not valid", why),
+                },
                 _ => self.set_top_level(entry, diagnostics),
             }
         }

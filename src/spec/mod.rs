@@ -35,6 +35,8 @@ pub struct Pipeline {
     pub path: PathBuf,
     pub name: String,
     pub seed: u64,
+    /// Where its team shares results. It is in no key.
+    pub remote: Option<foldwise_cache::Location>,
     /// Parents come before their children.
     pub nodes: Vec<Node>,
     /// Whether `--set` changed it from what its file says.
@@ -67,7 +69,15 @@ impl Pipeline {
             return Err(diagnostics);
         }
         let name = document.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
-        Ok(Self { path: path.into(), name, seed, nodes, overridden: !overrides.is_empty(), warnings: diagnostics })
+        Ok(Self {
+            path: path.into(),
+            name,
+            seed,
+            remote: document.remote,
+            nodes,
+            overridden: !overrides.is_empty(),
+            warnings: diagnostics,
+        })
     }
 
     /// The files that a pipeline file includes, directly or not, as canonical paths.

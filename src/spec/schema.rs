@@ -50,6 +50,7 @@ pub fn json_schema(kinds: &[Kind]) -> Json {
         "properties": {
             "name": {"description": "Names the folder under results/. The file's name by default.", "type": "string"},
             "seed": {"description": "Decides the folds and every random choice.", "type": "integer", "minimum": 0, "default": super::DEFAULT_SEED},
+            "remote": {"description": "The shared cache: a folder, or s3://BUCKET/PREFIX.", "type": "string"},
             "include": {"description": "Files whose stages join these.", "type": ["string", "array"], "items": {"type": "string"}},
             "stages": {"type": "object", "additionalProperties": stage},
         },

@@ -20,10 +20,10 @@ struct Golden {
     sums: BTreeMap<String, f64>,
 }
 
-/// A stage of every kind, named after it.
+/// A stage of every kind, named after it. A `command` stage's results are its program's.
 fn pipeline() -> String {
     let mut text = "stages:\n  load: { kind: load, path: table.csv, target: outcome }\n".to_owned();
-    for kind in KINDS.iter().filter(|kind| kind.name != "load") {
+    for kind in KINDS.iter().filter(|kind| !["load", "command"].contains(&kind.name)) {
         let stage = (kind.build)(&serde_json::json!({})).map(|(stage, _)| stage).ok();
         let mut settings = match (kind.name, stage) {
             ("split", _) => "from: load, folds: 2, validation: 0.25",

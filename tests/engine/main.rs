@@ -4,6 +4,7 @@
 
 mod cleanup;
 mod combinations;
+mod command;
 mod commands;
 mod errors;
 mod formats;
@@ -16,6 +17,7 @@ mod repository;
 mod reruns;
 mod scheduling;
 mod search;
+mod sharing;
 mod small_classes;
 mod support;
 #[cfg(unix)]

@@ -166,7 +166,9 @@ fn status_in_a_clone_with_a_shared_cache_foresees_no_work() {
 #[test]
 fn every_setting_of_every_kind_is_in_its_key_unless_it_says_where_something_is() {
     for kind in foldwise::KINDS.iter() {
-        let (schema, (_, resolved)) = ((kind.schema)(), (kind.build)(&serde_json::json!({})).unwrap());
+        let required =
+            if kind.name == "command" { serde_json::json!({"run": ["true"]}) } else { serde_json::json!({}) };
+        let (schema, (_, resolved)) = ((kind.schema)(), (kind.build)(&required).unwrap());
         for setting in schema["properties"].as_object().into_iter().flat_map(|settings| settings.keys()) {
             assert!(resolved.get(setting).is_some(), "`{setting}` of `{}` is not hashed", kind.name);
         }
