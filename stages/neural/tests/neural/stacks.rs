@@ -109,7 +109,8 @@ fn a_stage_fits_the_same_model_stacked_or_alone_and_it_predicts_on_either_backen
                 }
                 assert_close(&predict(stacked, device), &predict(stacked, Device::Cpu), 1e-5, kind);
                 let one_row = learner.restore(stacked, device).unwrap().predict(&data.train.frame.take(&[21])).unwrap();
-                assert_eq!(one_row.values, predict(stacked, device)[42..44]);
+                // libtorch's kernels may round a row by its place in the pass.
+                assert_close(&one_row.values, &predict(stacked, device)[42..44], 1e-6, kind);
             }
         }
         assert!(stopped_apart);
