@@ -1,5 +1,6 @@
 //! A fitted model as plain data, and the one way from there to something that predicts.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -37,6 +38,27 @@ impl Fitted {
         let mut chain = self.chain_to(self.steps.len().checked_sub(1).context("the model has no steps")?, device)?;
         chain.transforms.insert(0, Arc::new(self.conform.clone()));
         Ok(chain)
+    }
+
+    /// Without the columns that selections keep from every model among the steps, so that new rows may lack them.
+    pub fn trimmed(self) -> Result<Self> {
+        // Per step, the columns that pass the first selection on each way to it. Nothing means all.
+        let mut needs: Vec<Option<HashSet<&str>>> = Vec::new();
+        for (place, step) in self.steps.iter().enumerate() {
+            let mut above = Vec::new();
+            for &parent in self.parents_of(place)? {
+                let is_selection =
+                    self.steps[parent].stage()?.is_model() && !matches!(step.stage()?, Stage::Combine(_));
+                let selected = is_selection.then(|| kept(&self.steps[parent].artifact)).transpose()?;
+                above.push(needs[parent].clone().or(selected.map(HashSet::from_iter)));
+            }
+            let above = above.into_iter().reduce(|all, more| Some(&all? | &more?)).flatten();
+            let selects = matches!(step.stage()?, Stage::Search(searcher) if searcher.selects_columns());
+            needs.push(above.or(selects.then(|| kept(&step.artifact)).transpose()?.map(HashSet::from_iter)));
+        }
+        let (needed, mut columns) = (needs.pop().flatten(), self.conform.columns().to_vec());
+        columns.retain(|(name, _)| needed.as_ref().is_none_or(|needed| needed.contains(name.as_str())));
+        Ok(Self { conform: Conform::of_columns(columns), ..self })
     }
 
     fn chain_to(&self, place: usize, device: Device) -> Result<Chain> {
@@ -102,9 +124,12 @@ impl Step {
 pub(crate) fn transform(stage: &Stage, artifact: &Artifact) -> Result<Arc<dyn Transform>> {
     match stage {
         Stage::Transform(transformer) => transformer.restore(artifact),
-        _ => {
-            let kept = artifact.table("kept")?.text("feature")?;
-            Ok(Arc::new(Select(kept.iter().flatten().map(str::to_owned).collect())))
-        }
+        _ => Ok(Arc::new(Select(kept(artifact)?.map(str::to_owned).collect()))),
     }
+}
+
+fn kept(selection: &Artifact) -> Result<impl Iterator<Item = &str>> {
+    let kept = selection.table("kept")?.text("feature")?;
+    anyhow::ensure!(!kept.distinct().is_empty(), "a selection keeps no column");
+    Ok(kept.iter().flatten())
 }

@@ -10,6 +10,8 @@
 //! # anyhow::Ok(())
 //! ```
 //!
+//! [`model`] keeps a study's model in a file, and scores new rows with it.
+//!
 //! `docs/architecture.md` has the map of the modules and what must stay true of them.
 
 pub mod cli;
@@ -20,6 +22,7 @@ mod git;
 mod init;
 mod ledger;
 mod lock;
+pub mod model;
 mod plan;
 mod project;
 mod publish;

@@ -72,6 +72,13 @@ impl<'a> Reasons<'a> {
         if results.is_complete(source) && results.data_facts(source).digest != old {
             return Some("the data changed".into());
         }
+        let has_changed = |&cohort: &NodeId| {
+            let old = before.get(&pipeline.nodes[cohort].name).map(|block| block.measured.data);
+            results.is_complete(cohort) && old.is_some_and(|old| old != results.data_facts(cohort).digest)
+        };
+        if let Some(cohort) = pipeline.nodes[stage].cohorts.iter().copied().find(has_changed) {
+            return Some(format!("its cohort `{}` changed", pipeline.nodes[cohort].name));
+        }
         (stage == source && *is_whole).then(|| "its file changed, or is no longer in the cache".into())
     }
 }

@@ -3,9 +3,11 @@
 mod cache;
 mod device;
 mod diff;
+mod export;
 mod graph;
 mod grid;
 mod init;
+mod predict;
 mod progress;
 mod run;
 mod scores;
@@ -54,6 +56,10 @@ enum Command {
     Show(show::Arguments),
     /// Compare settings and scores between git revisions, with a paired test
     Diff(diff::Arguments),
+    /// Write a model, with its preprocessing, to one file
+    Export(export::Arguments),
+    /// Score a table with an exported model, as CSV
+    Predict(predict::Arguments),
     /// Print the stages as a graph
     Graph(graph::Arguments),
     /// Print the JSON Schema of pipelines, or the stage reference
@@ -137,6 +143,8 @@ fn dispatch(command: Command, context: &mut Context) -> Result<bool> {
         Command::Init(arguments) => init::run(&arguments, context)?,
         Command::Validate(arguments) => validate::run(&arguments, context)?,
         Command::Show(arguments) => show::run(&arguments, context)?,
+        Command::Export(arguments) => export::run(&arguments, context)?,
+        Command::Predict(arguments) => predict::run(&arguments, context)?,
         Command::Graph(arguments) => graph::run(&arguments, context)?,
         Command::Schema { format: SchemaFormat::Json } => {
             writeln!(context.out, "{:#}", schema::json_schema(context.kinds))?
@@ -161,6 +169,11 @@ fn is_closed_pipe(error: &io::Error) -> bool {
 /// For commands whose exit status matters more than their output.
 fn ignore_closed_pipe(error: io::Error) -> io::Result<()> {
     if is_closed_pipe(&error) { Ok(()) } else { Err(error) }
+}
+
+/// For work outside a run, which has a pool of its own.
+fn limit_threads(jobs: Option<std::num::NonZeroUsize>) {
+    rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, usize::from)).build_global().ok();
 }
 
 fn start_logging(verbose: u8) {

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use block::{Block, Change, Definition, Measured, list_changes};
 pub use check::stale;
 use foldwise_api::Stage;
-pub use update::update;
+pub use update::{replace, update};
 
 use crate::spec::Node;
 

@@ -74,7 +74,7 @@ fn let_git_keep_both_sides(lock: &Path) -> Result<()> {
 }
 
 /// The old content stays until the new is whole on disk.
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     // Not a random name: the next run overwrites what a killed one left.
     let draft = path.with_added_extension("tmp");
     let write = || {

@@ -36,7 +36,11 @@ impl Results<'_> {
                 self.explain(it.as_ref(), model, place, &context)?
             }
             (Work::Gather, Stage::Explain(explainer)) => self.gather(task, explainer.as_ref())?,
-            (Work::Gather, Stage::Summary(summary)) => summary.summarise(&self.study(node), &context)?,
+            (Work::Gather, Stage::Summary(summary)) => {
+                let cohorts;
+                (cohorts, facts.parts) = self.tested_cohorts(node)?;
+                summary.summarise(&self.study(node, cohorts), &context)?
+            }
             _ => bail!("a `{}` stage has no {} task", self.node(node).kind.name, work.phase()),
         };
         self.store(task, key, &artifact, facts, device)?;

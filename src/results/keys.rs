@@ -8,7 +8,7 @@
 //! | a trial, or a fit that uses inner folds | the fold's rows as they were loaded; the split; the settings of the chain above |
 //! | predict | (no parameters) the fitted chain; the test rows; the positive class |
 //! | explain | the seed; all that decides the fold's predictions |
-//! | gather | the models' names and results; for a report, every stage above it |
+//! | gather | the models' names and results; with external cohorts, the tables' files and the models' recipes; for a report, every stage above it |
 //!
 //! Names of stages, paths, times, `--jobs` and the device are in no key, except that tables which name models are keyed
 //! by those names.
@@ -30,17 +30,13 @@ impl Results<'_> {
     pub(crate) fn key(&self, task: TaskId, download: bool) -> Result<Digest> {
         let Task { node: id, work } = self.plan.task(task);
         let node = self.node(id);
-        let mut key = Hasher::new(work.phase());
-        key.number(ENGINE_VERSION).number(self.seed(task));
-        if !matches!(work, Work::Predict(_)) {
-            key.digest(&node.identity);
-        }
+        let mut key = self.key_start(task);
         match (work, &node.stage) {
             (_, Stage::Source(source)) => {
                 let files = read_files(source.as_ref(), &node.folder, download)?;
-                files.iter().fold(key.number(files.len() as u64), |key, file| key.values(&file.bytes));
-                self.plan.pipeline.group_columns(id).iter().for_each(|column| _ = key.text(column));
+                let key = self.load_key(id, &files);
                 self.files.lock().map(|mut held| held.insert(id, files)).ok();
+                return Ok(key);
             }
             (Work::Trial { trial, place }, _) => return self.sample(id, place).trial_key(id, trial as usize),
             (Work::Fit(place), Stage::Search(_)) => {
@@ -77,6 +73,23 @@ impl Results<'_> {
             }
         }
         Ok(key.finish())
+    }
+
+    fn key_start(&self, task: TaskId) -> Hasher {
+        let Task { node, work } = self.plan.task(task);
+        let mut key = Hasher::new(work.phase());
+        key.number(ENGINE_VERSION).number(self.seed(task));
+        if !matches!(work, Work::Predict(_)) {
+            key.digest(&self.node(node).identity);
+        }
+        key
+    }
+
+    pub(super) fn load_key(&self, source: NodeId, files: &[SourceFile]) -> Digest {
+        let mut key = self.key_start(self.plan.tasks_of(source).start);
+        files.iter().fold(key.number(files.len() as u64), |key, file| key.values(&file.bytes));
+        self.plan.pipeline.group_columns(source).iter().for_each(|column| _ = key.text(column));
+        key.finish()
     }
 
     /// From the seed's value, the fold and the kind, so that neither scheduling nor other stages move it.
@@ -127,6 +140,7 @@ impl Results<'_> {
             self.add_positive(key.digest(&self.stage_digest(self.split_of(model))), model);
             self.plan.places(model).for_each(|place| _ = key.digest(&self.digest(self.plan.predict(model, place))));
         }
+        self.add_cohorts(key, id);
         for explained in self.plan.tasks_of(id).start..task {
             self.finished(explained)
                 .record

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod borrowed;
+mod cohorts;
 mod content;
 mod execute;
 mod facts;
@@ -25,6 +26,7 @@ use foldwise_api::{Dataset, Digest, Hasher, SourceFile, Stage};
 use foldwise_cache::{Cache, Lookup, Record};
 pub use keys::read_files;
 use memo::Memo;
+pub(crate) use predictions::check_answers;
 pub use sample::Sample;
 
 use crate::plan::{Place, Plan, TaskId, Work};

@@ -11,19 +11,24 @@ pub fn store(
     labels: &[u32],
     probabilities: &Probabilities,
 ) -> Result<Artifact> {
-    let is_distribution = |row: &[f64]| row.iter().all(|&p| p >= 0.0) && (row.iter().sum::<f64>() - 1.0).abs() < 1e-4;
-    let has_shape =
-        probabilities.classes == classes.len() && probabilities.values.len() == labels.len() * classes.len();
-    ensure!(
-        has_shape && probabilities.rows().all(is_distribution),
-        "the model's answers are not probabilities: look for extreme values among the test rows, or scale the features"
-    );
+    check_answers(probabilities, classes.len(), labels.len())?;
     let table = Table::new()
         .with("row", source_rows)
         .with("label", Text::from_codes(classes, labels.iter().copied()))
         .with("predicted", Text::from_codes(classes, probabilities.predicted()));
     let with_class = |table: Table, (class, name)| table.with(format!("p_{name}"), probabilities.of_class(class));
     Ok(Artifact::new().with("predictions", classes.iter().enumerate().fold(table, with_class)))
+}
+
+pub fn check_answers(probabilities: &Probabilities, classes: usize, rows: usize) -> Result<()> {
+    let is_distribution = |row: &[f64]| row.iter().all(|&p| p >= 0.0) && (row.iter().sum::<f64>() - 1.0).abs() < 1e-4;
+    let are_classes = |decisions: &Vec<u32>| decisions.len() == rows && decisions.iter().all(|&it| it < classes as u32);
+    let has_shape = classes > 0 && probabilities.classes == classes && probabilities.values.len() == rows * classes;
+    ensure!(
+        has_shape && probabilities.rows().all(is_distribution) && probabilities.decisions.iter().all(are_classes),
+        "the model's answers are not probabilities: look for extreme values among the test rows, or scale the features"
+    );
+    Ok(())
 }
 
 pub fn restore(artifact: &Artifact, classes: &[String]) -> Result<Probabilities> {

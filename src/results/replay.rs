@@ -30,7 +30,7 @@ impl Results<'_> {
     }
 
     /// The table that a stage comes from.
-    pub(super) fn dataset(&self, stage: NodeId) -> Result<&Arc<Dataset>> {
+    pub(crate) fn dataset(&self, stage: NodeId) -> Result<&Arc<Dataset>> {
         let id = self.plan.pipeline.source_of(stage);
         if let Some(data) = self.datasets[id].get() {
             return Ok(data);
@@ -41,7 +41,7 @@ impl Results<'_> {
     }
 
     /// The table's rows without the columns that the stage's split cuts by.
-    pub(super) fn rows_under_split(&self, stage: NodeId) -> Result<Rows> {
+    pub(crate) fn rows_under_split(&self, stage: NodeId) -> Result<Rows> {
         let mut rows = self.dataset(stage)?.rows.clone();
         let groups = self.node(self.split_of(stage)).group_columns();
         rows.frame.features.retain(|feature| !groups.contains(&feature.name.as_str()));

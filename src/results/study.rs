@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldwise_api::{Stage, StageInfo, Study, Table, TestedFold, TestedModel};
+use foldwise_api::{Stage, StageInfo, Study, Table, TestedCohort, TestedFold, TestedModel};
 
 use super::{Results, predictions};
 use crate::plan::{Place, Work};
@@ -13,14 +13,16 @@ struct Above<'a> {
     results: &'a Results<'a>,
     gatherer: NodeId,
     stages: Vec<StageInfo>,
+    cohorts: Vec<TestedCohort>,
 }
 
 impl Results<'_> {
-    pub(super) fn study(&self, gatherer: NodeId) -> impl Study {
+    pub(super) fn study(&self, gatherer: NodeId, cohorts: Vec<TestedCohort>) -> impl Study {
         let reads_everything = matches!(&self.node(gatherer).stage, Stage::Summary(it) if it.reads_everything());
         Above {
             results: self,
             gatherer,
+            cohorts,
             stages: if reads_everything { self.stages_above(gatherer) } else { Vec::new() },
         }
     }
@@ -98,6 +100,10 @@ impl Results<'_> {
 impl Study for Above<'_> {
     fn models(&self) -> Result<Vec<TestedModel>> {
         self.results.node(self.gatherer).models.iter().map(|&model| self.results.tested_model(model)).collect()
+    }
+
+    fn cohorts(&self) -> Result<Vec<TestedCohort>> {
+        Ok(self.cohorts.clone())
     }
 
     fn name(&self) -> &str {

@@ -16,7 +16,8 @@ use anyhow::Result;
 use foldwise_api::{Device, Digest};
 use foldwise_cache::FileLock;
 use serde::Serialize;
-use worker::{Claimed, Failure, Report, Worker, contain};
+pub(crate) use worker::contain;
+use worker::{Claimed, Failure, Report, Worker};
 
 use crate::plan::{Plan, Priority, TaskId};
 use crate::results::{Miss, Results};

@@ -10,7 +10,7 @@ use super::document::{Declared, Open, no_such_stage};
 use super::each::{self, Variant};
 use super::limits::{Budget, MAX_CHAIN, MAX_STAGES, chain_is_too_long};
 use super::yaml::{self, Map, Yaml};
-use super::{Node, NodeId, build_in, placement, trials, typed};
+use super::{Node, NodeId, build_in, cohorts, placement, trials, typed};
 
 pub fn link(stages: &[Declared], kinds: &[Kind], seed: u64, open: Open, diagnostics: &mut Diagnostics) -> Vec<Node> {
     let places = stages.iter().enumerate().map(|(place, stage)| (stage.name.as_str(), place)).collect();
@@ -186,6 +186,8 @@ impl Linker<'_> {
         }
         let (stage, _) = build_in(&declared.folder, &draft.kind, &draft.settings).ok()?;
         let files = self.file_digests(declared, &stage);
+        let named = draft.variant.settings.get(cohorts::SETTING).filter(|_| cohorts::are_named_by(&stage));
+        let external = named.and_then(|names| self.resolve_all(names)).unwrap_or_default();
         let mut node = Node::new(declared, suffix, draft.kind, stage, &draft.settings, files, self.seed);
         node.written = draft.variant.settings.clone();
         node.sound = draft.sound;
@@ -193,6 +195,7 @@ impl Linker<'_> {
         placement::check(&node, from, &self.nodes, self.diagnostics).then(|| {
             node.trials = trials::of(&node, &self.nodes, self.diagnostics);
             self.budget.spend(node.trials.len(), &declared.span, self.diagnostics);
+            cohorts::attach(&mut node, external, &self.nodes, self.diagnostics);
             self.nodes.push(node);
             self.depths.push(depth);
             self.nodes.len() - 1

@@ -1,5 +1,6 @@
 //! From YAML to a checked pipeline. No data is read here, and all errors are reported together.
 
+mod cohorts;
 mod diagnostics;
 mod document;
 mod each;

@@ -37,6 +37,8 @@ pub struct Node {
     pub seeds: Vec<u64>,
     /// For a stage that gathers, the models that its parents are or lead to, by name.
     pub models: Vec<NodeId>,
+    /// For a stage that gathers, the `load` stages on which its models are also scored. They are its last parents.
+    pub cohorts: Vec<NodeId>,
     /// What its paths are relative to.
     pub folder: PathBuf,
     /// Without its variant's suffix.
@@ -93,6 +95,7 @@ impl Node {
             split: None,
             seeds,
             models: Vec::new(),
+            cohorts: Vec::new(),
             folder: declared.folder.clone(),
             bare_name: declared.name.clone(),
             suffix,

@@ -21,7 +21,7 @@ struct Golden {
 }
 
 /// A stage of every kind, named after it. A `command` stage's results are its program's.
-fn pipeline() -> String {
+pub fn pipeline() -> String {
     let mut text = "stages:\n  load: { kind: load, path: table.csv, target: outcome }\n".to_owned();
     for kind in KINDS.iter().filter(|kind| !["load", "command"].contains(&kind.name)) {
         let stage = (kind.build)(&serde_json::json!({})).map(|(stage, _)| stage).ok();

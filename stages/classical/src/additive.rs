@@ -36,6 +36,7 @@ pub fn restore<P: Copy + Send + Sync + 'static>(
 ) -> Result<Arc<dyn Predictor>> {
     let classes = artifact.table("classes")?;
     let (intercepts, weights_classes) = (classes.floats("intercept")?.to_vec(), are_unequal(classes.floats("weight")?));
+    ensure!(!intercepts.is_empty() && parameters.len().is_multiple_of(intercepts.len()), crate::DAMAGED);
     Ok(Arc::new(Fitted { intercepts, parameters, term, weights_classes }))
 }
 

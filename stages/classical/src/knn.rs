@@ -81,6 +81,7 @@ impl Learner for Knn {
         else {
             anyhow::bail!(crate::DAMAGED)
         };
+        ensure!(neighbours as usize <= labels.len(), crate::DAMAGED);
         let features = inputs::stored(rows, key)?.into_iter().map(|input| Feature::numeric("", input.to_vec()));
         let index = Index::new(&Frame { features: features.collect() }.matrix(|value| value)?);
         let (classes, width, neighbours) = (classes.len(), key.rows(), neighbours as usize);

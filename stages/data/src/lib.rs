@@ -14,10 +14,13 @@ mod words;
 
 use foldwise_api::Kind;
 
+pub use crate::load::{Batch, Cohort, Field, Form, Layout, Patients, Unseen, copied_rows};
 pub use crate::load::{Builtin, Check, ColumnProfile, Load, Profile, Range, Role, Type};
 pub use crate::read::date::DateOrder;
+pub use crate::read::delimited::named as delimiter_named;
 pub use crate::read::number::Decimal;
 pub use crate::split::Split;
+pub use crate::read::stream::Input;
 
 /// The kinds of stage that this crate provides.
 pub const KINDS: &[Kind] = &[

@@ -52,8 +52,10 @@ impl Fitted {
         let json =
             artifact.table("network")?.text("json")?.iter().next().flatten().context("the network is not described")?;
         let Description { architecture, temperature } = serde_json::from_str(json)?;
+        ensure!(architecture.is_in_range(), "the network has a shape that no setting gives");
         let inputs = Inputs::from_table(artifact.table("inputs")?)?;
         let class_weights = artifact.table("classes")?.floats("weight")?.to_vec();
+        ensure!(!class_weights.is_empty(), "the network has no classes");
         let parameters = artifact.table("weights")?.floats32("value")?;
 
         let mut model = architecture.build(inputs.blueprint(class_weights.len(), temperature.is_some()), 0.0)?;

@@ -17,6 +17,7 @@ use foldwise_api::{Artifact, Kind, Parameters, Stage, Study, Summariser, Table, 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::sheet::inert;
 use self::sources::Sources;
 
 /// The kinds of stage that this crate provides.

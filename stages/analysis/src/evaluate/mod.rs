@@ -2,14 +2,15 @@
 
 mod calibration;
 mod curves;
+mod external;
 mod notes;
 mod scores;
 mod subgroups;
 
 use anyhow::Result;
 use foldwise_api::{
-    Artifact, OneOrMany, Parameters, Probabilities, Stage, Study, Summariser, Table, Task, TestedFold, TestedModel,
-    Text,
+    Artifact, Cohorts, OneOrMany, Parameters, Probabilities, Stage, Study, Summariser, Table, Task, TestedFold,
+    TestedModel, Text,
 };
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -39,12 +40,32 @@ use crate::metrics::classes_of_interest;
 /// - `precision_recall` (model, class, recall, precision, low, high)
 /// - `decision` (model, class, threshold, net_benefit, low, high, treat_all)
 /// - `baseline`: as `summary`, for always answering with the classes' shares outside the fold
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+/// - `external` (model, cohort, metric, value, low, high, rows, patients): with a 95% bootstrap interval
+/// - `external_confusion` (model, cohort, label, predicted, count)
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Evaluate {
     /// Feature columns whose subgroups are also scored, such as `[sex]`. A numeric column with more than 10 values is
     /// cut at its quartiles. Rows with no value are a subgroup whose level is null.
     pub by: OneOrMany<String>,
+    /// `load` stages with other patients. Each model is fitted on all the study's rows, as `export` fits it, and scored
+    /// on each of these cohorts. A cohort that shares a patient with the study is refused.
+    pub external: OneOrMany<String>,
+    /// The columns that name patients in both the study and a cohort. By default they are the split's `group` and the
+    /// columns that look like identifiers. Give `[]` if each table numbers its patients on its own.
+    pub identifiers: Option<OneOrMany<String>>,
+    /// Accept a cohort that has more rows with the features of a study's row than chance explains.
+    pub allow_identical_rows: bool,
+    /// How many times a cohort's patients are resampled for its intervals.
+    #[schemars(range(min = 100, max = 1_000_000))]
+    pub resamples: usize,
+}
+
+impl Default for Evaluate {
+    fn default() -> Self {
+        let (by, external) = Default::default();
+        Self { by, external, identifiers: None, allow_identical_rows: false, resamples: 2000 }
+    }
 }
 
 impl Parameters for Evaluate {
@@ -57,7 +78,7 @@ impl Parameters for Evaluate {
 }
 
 impl Summariser for Evaluate {
-    fn summarise(&self, study: &dyn Study, _: &Task) -> Result<Artifact> {
+    fn summarise(&self, study: &dyn Study, task: &Task) -> Result<Artifact> {
         let models = study.models()?;
         let results: Vec<_> = models.par_iter().map(|model| self.score(model)).collect();
         let mut stack = Stack::default();
@@ -72,11 +93,22 @@ impl Summariser for Evaluate {
                 scored.push(model);
             }
         }
+        for tested in study.cohorts()? {
+            let mut of_cohort = Stack::default();
+            of_cohort.push("cohort", &tested.cohort, external::tables(&tested, self.resamples, task))?;
+            stack.push("model", &tested.model, of_cohort.0)?;
+        }
         Ok(stack.0)
     }
 
+    fn cohorts(&self) -> Cohorts<'_> {
+        let identifiers = self.identifiers.as_deref();
+        Cohorts { stages: &self.external, identifiers, allows_identical_rows: self.allow_identical_rows }
+    }
+
     fn columns(&self) -> Vec<(&'static str, &str)> {
-        self.by.iter().map(|column| ("by", column.as_str())).collect()
+        let identifiers = self.cohorts().identifiers.into_iter().flatten().map(|it| ("identifiers", it.as_str()));
+        self.by.iter().map(|column| ("by", column.as_str())).chain(identifiers).collect()
     }
 }
 

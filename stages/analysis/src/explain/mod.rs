@@ -15,6 +15,7 @@ use foldwise_api::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::shap::shapley_values;
 use self::tables::FoldTables;
 use crate::metrics::Metric;
 

@@ -1,5 +1,6 @@
 mod evaluate;
 mod explain;
+mod external;
 mod significance;
 mod statistics;
 mod studies;

@@ -94,6 +94,7 @@ impl Fitted {
         let (kernel, key, summary) = (artifact.table("kernel")?, artifact.table("inputs")?, artifact.table("pairs")?);
         ensure!(kernel.rows() == 1 && key.rows() > 0, crate::DAMAGED);
         let (offset, degree) = (kernel.floats("offset")?[0], kernel.indices("degree")?[0]);
+        ensure!(offset.is_nan() || degree <= super::MAX_DEGREE, crate::DAMAGED);
         let power = (!offset.is_nan()).then_some((offset, degree));
         let space = Space { gamma: kernel.floats("gamma")?[0], power, centres: key.floats("centre")?.to_vec() };
         let vectors = artifact.table("vectors")?;
@@ -101,7 +102,7 @@ impl Fitted {
 
         let has_rows: Vec<bool> = artifact.table("classes")?.indices("rows")?.iter().map(|&rows| rows > 0).collect();
         let (classes, coefficients) = (class_pairs(&has_rows), artifact.table("coefficients")?);
-        ensure!(classes.len() == summary.rows(), crate::DAMAGED);
+        ensure!(classes.len() == summary.rows() && has_rows.contains(&true), crate::DAMAGED);
         let mut pairs = Vec::new();
         for (place, classes) in classes.into_iter().enumerate() {
             let sigmoid = Sigmoid { slope: summary.floats("slope")?[place], offset: summary.floats("offset")?[place] };

@@ -21,6 +21,8 @@ use self::probability::Sigmoid;
 use crate::class_weight::ClassWeight;
 use crate::sums::{mean, sum_pairs};
 
+const MAX_DEGREE: u32 = 20;
+
 /// The inner folds whose held-out decision values the sigmoid is fitted on.
 const INNER_FOLDS: usize = 5;
 
@@ -47,7 +49,7 @@ pub struct Svm {
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub gamma: Option<f64>,
     /// The power of the `polynomial` kernel.
-    #[schemars(range(min = 1, max = 20))]
+    #[schemars(range(min = 1, max = MAX_DEGREE))]
     pub degree: u32,
     /// The constant in the `polynomial` kernel.
     #[schemars(range(min = 0))]

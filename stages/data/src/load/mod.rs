@@ -1,15 +1,19 @@
 //! The `load` stage.
 
+mod batches;
 mod builtin;
 mod checks;
+mod cohort;
 mod column;
 mod fetch;
+mod form;
 mod identifier;
 mod numeric;
 mod profile;
 mod settings;
 mod tables;
 mod target;
+mod unseen;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -18,10 +22,14 @@ use anyhow::{Result, bail, ensure};
 
 use foldwise_api::{Artifact, Dataset, Parameters, Placement, Problem, Source, SourceFile, Stage};
 
+pub use self::batches::Batch;
 pub use self::checks::Check;
+pub use self::cohort::{Cohort, Patients, copied_rows};
+pub use self::form::{Field, Form, Layout};
 pub use self::identifier::UNORDERED;
 pub use self::profile::{ColumnProfile, Profile, Role};
 pub use self::settings::{Builtin, Load, Range, Type};
+pub use self::unseen::Unseen;
 use crate::read::Reader;
 
 impl Parameters for Load {

@@ -153,8 +153,7 @@ impl Reading {
             blank(&|number| number == marker);
         }
         if let Some(range) = settings.ranges.get(name) {
-            let (min, max) = (range.min.unwrap_or(f64::MIN), range.max.unwrap_or(f64::MAX));
-            let outside = blank(&|number| number < min || number > max);
+            let outside = blank(&|number| range.excludes(number));
             if outside > 0 {
                 notes.push(format!("`{name}` is outside its range in {}, taken as missing", count(outside, "row")));
             }

@@ -12,8 +12,8 @@ use super::numeric::Reading;
 use super::target::Target;
 use super::{Load, identifier};
 use crate::fitted::missing_count;
-use crate::read::Reader;
 use crate::read::number::Decimal;
+use crate::read::{Cells, Reader};
 use crate::words;
 
 /// What `load` makes of a table. It holds no cell's value, bar the names of the classes.
@@ -59,9 +59,7 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
     all.retain(|cells| !cells.is_unnamed || cells.texts != [""] || cells.text_counts() != [places.rows()]);
     let labels = all.iter().find(|cells| cells.name == settings.target_name()).context("the target is empty")?;
     let target = Target::of(labels, &places, settings, &mut notes)?;
-    let is_shown = |mark: &Decimal| all.iter().any(|cells| cells.decimal == Some(*mark) && cells.looks_numeric());
-    let decimals = [Decimal::Point, Decimal::Comma].into_iter().filter(is_shown).collect();
-    let typing = Typing { settings, places: &places, rows: &target.rows, decimals };
+    let typing = Typing { settings, places: &places, rows: &target.rows, decimals: decimals_shown(&all) };
 
     let (mut columns, mut features, mut groups, mut repeating) = (vec![], vec![], BTreeMap::new(), vec![]);
     let mut remarks = Vec::new();
@@ -136,15 +134,36 @@ pub fn prepare(settings: &Load, reader: Reader, group_columns: &[String]) -> Res
 /// Adds the features that `missing_indicators` asks for. Each looks at its own row only, so nothing is fitted.
 fn add_indicators(settings: &Load, columns: &mut Vec<ColumnProfile>, features: &mut Vec<Feature>) -> Result<()> {
     for source in settings.missing_indicators.iter() {
-        let name = format!("{source} missing");
+        let name = indicator_name(source);
         ensure!(columns.iter().all(|it| it.name != name), "`missing_indicators` would make a second `{name}`");
-        let codes = match features.iter().find(|feature| feature.name == *source).map(|feature| &feature.values) {
-            Some(Values::Numeric(values)) => values.iter().map(|value| value.is_nan().into()).collect(),
-            Some(Values::Categorical { codes, .. }) => codes.iter().map(|&code| (code == MISSING).into()).collect(),
-            _ => anyhow::bail!("`missing_indicators` names `{source}`, which is no feature"),
-        };
-        features.push(Feature::categorical(&name, vec!["no".into(), "yes".into()], codes));
+        let found = features.iter().find(|feature| feature.name == *source);
+        let found = found.with_context(|| format!("`missing_indicators` names `{source}`, which is no feature"))?;
+        features.push(indicator(found));
         columns.push(ColumnProfile { name, is_numeric: false, role: Role::Feature, missing: 0, levels: Some(2) });
     }
     Ok(())
+}
+
+pub(super) fn indicator_name(source: &str) -> String {
+    format!("{source} missing")
+}
+
+pub(super) fn indicator(source: &Feature) -> Feature {
+    let codes = gaps(source).map(u32::from).collect();
+    Feature::categorical(indicator_name(&source.name), vec!["no".into(), "yes".into()], codes)
+}
+
+/// Whether each row lacks a value.
+pub(super) fn gaps(feature: &Feature) -> impl Iterator<Item = bool> {
+    (0..feature.rows()).map(|row| match &feature.values {
+        Values::Numeric(values) => values[row].is_nan(),
+        Values::Categorical { codes, .. } => codes[row] == MISSING,
+        Values::Encoded(_) => false,
+    })
+}
+
+/// The decimal marks that the numeric columns show.
+pub(super) fn decimals_shown(columns: &[Cells]) -> Vec<Decimal> {
+    let is_shown = |mark: &Decimal| columns.iter().any(|cells| cells.decimal == Some(*mark) && cells.looks_numeric());
+    [Decimal::Point, Decimal::Comma].into_iter().filter(is_shown).collect()
 }

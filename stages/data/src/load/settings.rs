@@ -101,6 +101,12 @@ pub struct Range {
     pub max: Option<f64>,
 }
 
+impl Range {
+    pub(super) fn excludes(&self, number: f64) -> bool {
+        number < self.min.unwrap_or(f64::MIN) || number > self.max.unwrap_or(f64::MAX)
+    }
+}
+
 impl Default for Load {
     fn default() -> Self {
         Self {

@@ -19,29 +19,56 @@ fn after_keyword<'a>(line: &'a str, keyword: &str) -> Option<&'a str> {
 }
 
 pub fn read(reader: &mut Reader, text: &str) -> Result<()> {
+    begin(reader, text)?.add(reader, text)
+}
+
+/// Whether a text that is only the beginning of a file has all the attributes.
+pub fn has_header(text: &str) -> bool {
+    lines(text).any(|(_, line)| after_keyword(line, "@data").is_some())
+}
+
+/// A text that is read a piece at a time.
+pub struct Arff {
+    first_levels: Vec<Option<String>>,
+    header_lines: usize,
+    /// The lines of the pieces so far.
+    above: usize,
+}
+
+/// Reads the header from the first piece.
+pub fn begin(reader: &mut Reader, text: &str) -> Result<Arff> {
     let mut lines = lines(text).skip(1);
     // Each attribute's name, with its first level if it is nominal.
     let (mut names, mut first_levels) = (Vec::new(), Vec::new());
-    loop {
+    let header_lines = loop {
         let (number, line) = lines.next().context("it has no `@data` line")?;
         if after_keyword(line, "@data").is_some() {
-            break;
+            break number;
         }
         let attribute = attribute(line).with_context(|| format!("line {number} is no attribute that can be read"))?;
         names.push(attribute.0);
         first_levels.push(attribute.1);
-    }
+    };
     ensure!(!names.is_empty(), "it has no attributes");
     reader.begin(&names, "line")?;
     for (column, _) in reader.columns.iter_mut().zip(&first_levels).filter(|(_, level)| level.is_some()) {
         column.mark_nominal();
     }
-    for (number, line) in lines.take(if reader.names_only { 0 } else { usize::MAX }) {
-        let cells = row(line, &first_levels).with_context(|| format!("line {number}"))?;
-        reader.columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell.as_bytes()));
-        reader.end_row(number);
+    Ok(Arff { first_levels, header_lines, above: 0 })
+}
+
+impl Arff {
+    /// Adds the rows of a piece that ends with a line.
+    pub fn add(&mut self, reader: &mut Reader, text: &str) -> Result<()> {
+        let rows = lines(text).map(|(number, line)| (self.above + number, line)).filter(|it| it.0 > self.header_lines);
+        for (number, line) in rows.take(if reader.names_only { 0 } else { usize::MAX }) {
+            let cells = row(line, &self.first_levels).with_context(|| format!("line {number}"))?;
+            reader.columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell.as_bytes()));
+            reader.end_row(number);
+        }
+        self.above += memchr::memchr_iter(b'\n', text.as_bytes()).count();
+        Ok(())
     }
-    Ok(())
 }
 
 fn attribute(line: &str) -> Result<(String, Option<String>)> {

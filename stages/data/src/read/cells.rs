@@ -147,6 +147,17 @@ impl Cells {
         self
     }
 
+    /// Takes the cells so far, and keeps what they showed of how the column is written.
+    pub fn take_rows(&mut self) -> Self {
+        let rest = Self {
+            is_unnamed: self.is_unnamed,
+            is_nominal: self.is_nominal,
+            stores_numbers: self.stores_numbers,
+            ..Self::new(self.name.clone(), self.place, self.is_verbatim, self.decimal)
+        };
+        std::mem::replace(self, rest)
+    }
+
     /// Whether most of the distinct texts are numbers.
     pub fn looks_numeric(&self) -> bool {
         self.numeric_texts * 2 >= self.texts.len()

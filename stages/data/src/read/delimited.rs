@@ -23,33 +23,62 @@ pub fn named(delimiter: &str) -> Option<u8> {
 }
 
 pub fn read(reader: &mut Reader, text: &str) -> Result<()> {
-    let settings = reader.settings;
-    let delimiter = settings.delimiter.as_deref().and_then(named).unwrap_or_else(|| likeliest(text, settings));
-    let mut records = Records::begin(reader, &top(text, delimiter, settings), "line")?;
-    let mut rows = Rows::new(text, delimiter);
-    if reader.names_only {
-        return Ok(());
+    Delimited::begin(reader, text)?.finish(reader, text)
+}
+
+/// A text that is read a piece at a time.
+pub struct Delimited {
+    delimiter: u8,
+    records: Records,
+    /// [`Rows::above`] and [`Rows::line`] for the next piece.
+    lines: (usize, usize),
+}
+
+impl Delimited {
+    /// Finds the header in the first piece.
+    pub fn begin(reader: &mut Reader, text: &str) -> Result<Self> {
+        let settings = reader.settings;
+        let delimiter = settings.delimiter.as_deref().and_then(named).unwrap_or_else(|| likeliest(text, settings));
+        let records = Records::begin(reader, &top(text, delimiter, settings), "line")?;
+        Ok(Self { delimiter, records, lines: (0, 0) })
     }
-    let lines = 1 + memchr::memchr_iter(b'\n', text.as_bytes()).count();
-    reader.expect_rows(lines.min(text.len() / reader.columns.len().max(1)));
-    loop {
-        while let Some(mut line) = rows.plain_line(|number, cells, line| records.surely_admits(number, cells, line)) {
-            reader.columns.iter_mut().for_each(|column| line = column.push_first(line, delimiter));
-            reader.end_row(rows.line);
+
+    /// Adds the last piece.
+    pub fn finish(mut self, reader: &mut Reader, text: &str) -> Result<()> {
+        if !reader.names_only {
+            self.add(reader, text, true)?;
+            self.records.end(reader);
         }
-        if !rows.advance() {
-            break;
-        }
-        let record = &rows.record;
-        if records.admits(rows.line, record.len(), |place| &record[place])? {
-            ensure!(!rows.swallows_rows(), "line {} opens a quote that takes in later rows: close it", rows.line);
-            reader.columns.iter_mut().zip(record).for_each(|(column, cell)| column.push(cell));
-            reader.columns.iter_mut().skip(record.len()).for_each(|column| column.push(b""));
-            reader.end_row(rows.line);
+        Ok(())
+    }
+
+    /// Adds the rows that end within a piece, and says how many bytes they took. The next piece begins with the rest.
+    pub fn add(&mut self, reader: &mut Reader, text: &str, is_last: bool) -> Result<usize> {
+        let (delimiter, records) = (self.delimiter, &mut self.records);
+        let mut rows = Rows::new(text, delimiter);
+        (rows.above, rows.line) = self.lines;
+        let lines = 1 + memchr::memchr_iter(b'\n', text.as_bytes()).count();
+        reader.expect_rows(lines.min(text.len() / reader.columns.len().max(1)));
+        loop {
+            while let Some(mut line) = rows.plain_line(|number, cells, line| records.surely_admits(number, cells, line))
+            {
+                reader.columns.iter_mut().for_each(|column| line = column.push_first(line, delimiter));
+                reader.end_row(rows.line);
+            }
+            let used = rows.next.byte() as usize;
+            self.lines = (rows.above + rows.next.line() as usize - 1, rows.line);
+            if !rows.advance() || (!is_last && rows.next.byte() as usize == text.len()) {
+                return Ok(used);
+            }
+            let record = &rows.record;
+            if records.admits(rows.line, record.len(), |place| &record[place])? {
+                ensure!(!rows.swallows_rows(), "line {} opens a quote that takes in later rows: close it", rows.line);
+                reader.columns.iter_mut().zip(record).for_each(|(column, cell)| column.push(cell));
+                reader.columns.iter_mut().skip(record.len()).for_each(|column| column.push(b""));
+                reader.end_row(rows.line);
+            }
         }
     }
-    records.end(reader);
-    Ok(())
 }
 
 fn top(text: &str, delimiter: u8, settings: &Load) -> Top {
@@ -85,6 +114,8 @@ struct Rows<'a> {
     record: ByteRecord,
     /// The line on which the last record began.
     line: usize,
+    /// The lines that came before the text.
+    above: usize,
 }
 
 impl<'a> Rows<'a> {
@@ -92,12 +123,12 @@ impl<'a> Rows<'a> {
         let text = text.as_bytes();
         let parser =
             ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(Cursor::new(text));
-        Self { text, delimiter, parser, next: Position::new(), record: ByteRecord::new(), line: 0 }
+        Self { text, delimiter, parser, next: Position::new(), record: ByteRecord::new(), line: 0, above: 0 }
     }
 
     /// The byte and the line at which the next record begins.
     fn start(&self) -> (usize, usize) {
-        let (mut byte, mut line) = (self.next.byte() as usize, self.next.line() as usize);
+        let (mut byte, mut line) = (self.next.byte() as usize, self.above + self.next.line() as usize);
         while let Some(end @ (b'\r' | b'\n')) = self.text.get(byte) {
             (byte, line) = (byte + 1, line + usize::from(*end == b'\n'));
         }
@@ -116,7 +147,7 @@ impl<'a> Rows<'a> {
         if !is_plain || !admits(number, 1 + memchr::memchr_iter(self.delimiter, line).count(), line) {
             return None;
         }
-        self.next.set_byte(end as u64).set_line(number as u64);
+        self.next.set_byte(end as u64).set_line((number - self.above) as u64);
         self.line = number;
         Some(line)
     }

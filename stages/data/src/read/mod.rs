@@ -10,6 +10,7 @@ mod excel;
 pub mod number;
 mod parquet;
 mod records;
+pub mod stream;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -26,6 +27,9 @@ use crate::words;
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 const MAX_COLUMNS: usize = 100_000;
 
+/// Takes the rows that a reader has so far.
+pub type Drain<'a> = &'a mut dyn FnMut(&mut Reader) -> Result<()>;
+
 /// The cells of one or more files.
 pub struct Reader<'a> {
     settings: &'a Load,
@@ -33,6 +37,8 @@ pub struct Reader<'a> {
     verbatim: Vec<&'a str>,
     /// Whether to stop after the header.
     names_only: bool,
+    /// How many cells the first row of a text or a sheet has.
+    pub first_width: usize,
     pub columns: Vec<Cells>,
     pub places: Places,
     pub notes: Vec<String>,
@@ -60,7 +66,8 @@ impl Places {
 
 impl<'a> Reader<'a> {
     pub fn new(settings: &'a Load, verbatim: Vec<&'a str>, names_only: bool) -> Self {
-        Self { settings, verbatim, names_only, columns: Vec::new(), places: Places::default(), notes: Vec::new() }
+        let places = Places::default();
+        Self { settings, verbatim, names_only, first_width: 0, columns: Vec::new(), places, notes: Vec::new() }
     }
 
     /// Adds a file's rows below those read so far. Columns are matched by name.
@@ -72,32 +79,20 @@ impl<'a> Reader<'a> {
     }
 
     fn add(&mut self, mut bytes: Cow<[u8]>) -> Result<()> {
-        if bytes.starts_with(b"\x1f\x8b") {
+        if is_gzip(&bytes) {
             let mut unpacked = Vec::new();
             let mut decoder = flate2::bufread::MultiGzDecoder::new(&*bytes).take(MAX_UNPACKED_BYTES + 1);
             decoder.read_to_end(&mut unpacked).context("its gzip data is damaged")?;
             ensure!(unpacked.len() as u64 <= MAX_UNPACKED_BYTES, "it unpacks to over 4 GiB: unpack it yourself");
             bytes = unpacked.into();
         }
-        if bytes.starts_with(b"PAR1") && bytes.get(4).is_some_and(u8::is_ascii_control) {
-            return parquet::read(self, bytes.into_owned().into());
-        } else if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+        if is_parquet(&bytes) {
+            return parquet::read(self, bytes::Bytes::from(bytes.into_owned()), None);
+        } else if is_workbook(&bytes) {
             return excel::read(self, &bytes);
         }
-        let label = &self.settings.encoding;
-        let encoding = Encoding::for_label(label.as_bytes()).with_context(|| format!("unknown encoding `{label}`"))?;
-        let (text, encoding, is_malformed) = encoding.decode(&bytes);
-        let fault = if is_malformed { text.find('\u{fffd}') } else { memchr::memchr(0, text.as_bytes()) };
-        if let Some(fault) = fault {
-            let line = 1 + text[..fault].matches('\n').count();
-            let is_damaged = !is_malformed && memchr::memchr_iter(0, text.as_bytes()).count() * 10 < text.len();
-            ensure!(!is_damaged, "line {line} has a NUL byte, which no text has: the file is damaged, or is no table");
-            let likely = if text.contains('\0') { "utf-16le" } else { "windows-1252" };
-            anyhow::bail!(
-                "line {line} is not {} text: save the file as UTF-8, or name its encoding, such as `encoding: {likely}`",
-                encoding.name()
-            );
-        }
+        let (text, encoding, is_malformed) = encoding_named(&self.settings.encoding)?.decode(&bytes);
+        check_text(&text, encoding, is_malformed, 0)?;
         if arff::is_arff(&text) { arff::read(self, &text) } else { delimited::read(self, &text) }
     }
 
@@ -145,6 +140,36 @@ impl<'a> Reader<'a> {
     pub fn end_row(&mut self, line: usize) {
         self.places.lines.push(line as u32);
     }
+}
+
+fn is_gzip(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\x1f\x8b")
+}
+
+fn is_parquet(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PAR1") && bytes.get(4).is_some_and(u8::is_ascii_control)
+}
+
+fn is_workbook(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0")
+}
+
+fn encoding_named(label: &str) -> Result<&'static Encoding> {
+    Encoding::for_label(label.as_bytes()).with_context(|| format!("unknown encoding `{label}`"))
+}
+
+/// Refuses what was not text in this encoding. It comes after `above` lines.
+fn check_text(text: &str, encoding: &'static Encoding, is_malformed: bool, above: usize) -> Result<()> {
+    let fault = if is_malformed { text.find('\u{fffd}') } else { memchr::memchr(0, text.as_bytes()) };
+    let Some(fault) = fault else { return Ok(()) };
+    let line = above + 1 + text[..fault].matches('\n').count();
+    let is_damaged = !is_malformed && memchr::memchr_iter(0, text.as_bytes()).count() * 10 < text.len();
+    ensure!(!is_damaged, "line {line} has a NUL byte, which no text has: the file is damaged, or is no table");
+    let likely = if text.contains('\0') { "utf-16le" } else { "windows-1252" };
+    anyhow::bail!(
+        "line {line} is not {} text: save the file as UTF-8, or name its encoding, such as `encoding: {likely}`",
+        encoding.name()
+    );
 }
 
 /// The name of a column that the file does not name.

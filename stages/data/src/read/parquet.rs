@@ -6,12 +6,13 @@ use arrow_array::types::{Float64Type, Int32Type};
 use arrow_array::{Array, make_array};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, FieldRef, Schema};
-use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::file::reader::ChunkReader;
 
-use super::{Cells, Reader};
+use super::{Cells, Drain, Reader};
 
-pub fn read(reader: &mut Reader, bytes: Bytes) -> Result<()> {
+/// With `drain`, the rows are handed on a few thousand at a time.
+pub fn read(reader: &mut Reader, bytes: impl ChunkReader + 'static, mut drain: Option<Drain>) -> Result<()> {
     let file = ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()).context("it is a damaged Parquet file")?;
     let fields = file.schema().fields().clone();
     // The index that pandas writes has no name of the user's.
@@ -20,7 +21,9 @@ pub fn read(reader: &mut Reader, bytes: Bytes) -> Result<()> {
     if reader.names_only {
         return Ok(());
     }
-    reader.expect_rows(file.metadata().file_metadata().num_rows() as usize);
+    if drain.is_none() {
+        reader.expect_rows(file.metadata().file_metadata().num_rows() as usize);
+    }
     for (column, field) in reader.columns.iter_mut().zip(&fields) {
         if matches!(field.data_type(), DataType::Dictionary(..)) {
             column.mark_nominal();
@@ -45,6 +48,7 @@ pub fn read(reader: &mut Reader, bytes: Bytes) -> Result<()> {
             line += 1;
             reader.end_row(line);
         }
+        drain.iter_mut().try_for_each(|drain| drain(reader))?;
     }
     Ok(())
 }

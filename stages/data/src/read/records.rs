@@ -105,6 +105,7 @@ impl Records {
             names.len()
         );
         reader.begin(&names, unit)?;
+        reader.first_width = first.1.len();
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let header_line = if has_header { first.0 } else { settings.skip };
         Ok(Self { header_line, names, named, unit, skipped: Vec::new() })

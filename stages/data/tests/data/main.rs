@@ -3,6 +3,7 @@
 mod columns;
 mod download;
 mod formats;
+mod new_rows;
 mod smote;
 mod split;
 mod support;

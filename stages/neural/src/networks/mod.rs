@@ -10,7 +10,10 @@ mod tabnet;
 mod transformer;
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use self::mlp::Mlp;
 pub use self::saint::Saint;
@@ -24,7 +27,7 @@ use crate::backend::{Blueprint, Model};
 const MAX_WEIGHTS: usize = 1 << 28;
 
 /// The settings that give a network its shape. A fitted model stores them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Architecture {
     Transformer(Transformer),
@@ -38,6 +41,13 @@ pub enum Architecture {
 }
 
 impl Architecture {
+    /// Whether a pipeline could have these settings. A model file may have any.
+    pub fn is_in_range(&self) -> bool {
+        let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+        let schema = settings.into_generator().into_root_schema_for::<Self>();
+        serde_json::to_value(self).is_ok_and(|value| is_in_range(&value, schema.as_value()))
+    }
+
     pub fn build(&self, mut blueprint: Blueprint, dropout: f32) -> Result<Model> {
         let network = match self {
             Self::Transformer(shape) => shape.build(&mut blueprint, dropout)?,
@@ -56,4 +66,15 @@ impl Architecture {
         );
         Ok(Model { blueprint, network })
     }
+}
+
+fn is_in_range(value: &Value, schema: &Value) -> bool {
+    let bound = |name: &str, otherwise: f64| schema[name].as_f64().unwrap_or(otherwise);
+    let mut variants = schema["oneOf"].as_array().into_iter().flatten();
+    variants.all(|variant| is_in_range(value, variant))
+        && match value {
+            Value::Object(fields) => fields.iter().all(|(name, it)| is_in_range(it, &schema["properties"][name])),
+            Value::Array(items) => items.iter().all(|it| is_in_range(it, &schema["items"])),
+            _ => value.as_f64().is_none_or(|it| (bound("minimum", it)..=bound("maximum", it)).contains(&it)),
+        }
 }

@@ -51,7 +51,8 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
             page.warning(&warning);
         }
     }
-    for load in sources.of_kind("load") {
+    super::external::answer(sources, page)?;
+    for load in sources.of_kind("load").into_iter().filter(|load| sources.model_below(load).is_some()) {
         sources
             .read(load, "checks", "text")?
             .iter()

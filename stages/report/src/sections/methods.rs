@@ -43,9 +43,12 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
     for stage in sources.of_kind("explain") {
         analysis.push(explanation(sources, stage)?);
     }
+    let external = super::external::methods(sources)?;
+    let unknown = if external.is_empty() { "whether there was an external validation, " } else { "" };
+    analysis.extend(external);
     analysis.push(format!(
-        "The analysis used foldwise {}. [State whether there was an external validation, how fairness was assessed, and \
-         where the protocol, data and pipeline file can be had.]",
+        "The analysis used foldwise {}. [State {unknown}how fairness was assessed, and where the protocol, data and \
+         pipeline file can be had.]",
         env!("CARGO_PKG_VERSION")
     ));
 

@@ -6,6 +6,7 @@ mod curves;
 mod data;
 mod distributions;
 mod explanations;
+mod external;
 mod graph;
 mod grids;
 mod local;
@@ -34,6 +35,7 @@ pub fn write(sources: &Sources) -> Result<Page> {
             scores::write(sources, board, &mut page)?;
             curves::write(sources, board, &mut page)?;
         }
+        external::write(sources, board, &mut page)?;
         scores::write_subgroups(sources, board, &mut page)?;
     }
     page.section("Tests");

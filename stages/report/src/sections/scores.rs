@@ -12,18 +12,12 @@ use crate::words::{self, heading, name, term};
 
 pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
     let baseline = sources.read(board.stage, "baseline", "model metric mean sd low high folds")?;
-    let is_binary =
-        board.ranking.first().and_then(|it| sources.model(it)).is_some_and(|it| it.data.classes.positive.is_some());
-    let shown: &[Metric] = match is_binary {
-        true => &[Accuracy, Auroc, Auprc, Sensitivity, Specificity, Brier, MacroF1],
-        false => &[Accuracy, Auroc, Auprc, Mcc, Brier, Ece, MacroF1],
-    };
     let caption = format!(
         "The models by {}: means over the test folds, with 95% intervals that allow for shared training rows. The best \
          of each column is bold.",
         term(board.metric.name())
     );
-    page.table("leaderboard", &caption, leaderboard(board, &baseline, &board.metrics(shown, 7)))?;
+    page.table("leaderboard", &caption, leaderboard(board, &baseline, &headline_metrics(sources, board)))?;
 
     let folds = sources.read(board.stage, "folds", "model metric value")?;
     let panels = board.metrics(&[Auroc, Brier, MacroF1], 3).into_iter().map(|it| by_fold(board, &folds, it)).collect();
@@ -38,6 +32,16 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
     page.appendix("classes", caption, wide_form(&["model", "class"], in_order(&classes)))?;
     page.list(board.stage.notes.iter().map(|note| words::sentence(note)));
     Ok(())
+}
+
+pub fn headline_metrics(sources: &Sources, board: &Board) -> Vec<Metric> {
+    let is_binary =
+        board.ranking.first().and_then(|it| sources.model(it)).is_some_and(|it| it.data.classes.positive.is_some());
+    let shown: &[Metric] = match is_binary {
+        true => &[Accuracy, Auroc, Auprc, Sensitivity, Specificity, Brier, MacroF1],
+        false => &[Accuracy, Auroc, Auprc, Mcc, Brier, Ece, MacroF1],
+    };
+    board.metrics(shown, 7)
 }
 
 fn rows_height(rows: usize) -> f64 {

@@ -72,7 +72,7 @@ fn sentence(text: &str, escape: fn(&str) -> String) -> String {
 }
 
 /// A spreadsheet would evaluate text that starts like a formula, quoted or not, unless an apostrophe comes first.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
         format!("'{text}")
     } else {

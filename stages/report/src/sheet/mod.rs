@@ -4,6 +4,7 @@ mod export;
 
 use serde::Serialize;
 
+pub use self::export::inert;
 use crate::words;
 
 pub struct Sheet {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use foldwise_api::sums::add_scaled;
-use foldwise_api::{Attributions, FittedFold, Frame, Random, Task};
+use foldwise_api::{Attributions, Chain, FittedFold, Frame, Random, Task};
 use rand::seq::SliceRandom;
 
 use self::design::Design;
@@ -27,7 +27,7 @@ const ADDITIVITY_TOLERANCE: f64 = 1e-4;
 pub fn explain(settings: &Explain, fold: &FittedFold, rows: &Frame, task: &Task) -> Result<Explanation> {
     let prepared = fold.chain.prepare(rows)?;
     let Attributions { values, baseline, are_logits } = match fold.chain.predictor.shapley_values(&prepared) {
-        Some(exact) => checked(exact?, fold, &prepared)?,
+        Some(exact) => checked(exact?, fold.chain, &prepared)?,
         None => {
             let background =
                 sample::stratified(&fold.train.labels, settings.background, &mut task.random("background"));
@@ -39,9 +39,25 @@ pub fn explain(settings: &Explain, fold: &FittedFold, rows: &Frame, task: &Task)
     Ok(Explanation { effects: values.clone(), values, fits: vec![f64::NAN; baselines.len()], baselines, are_logits })
 }
 
+/// For rows as they were loaded, with the columns that reach the model as features. Each row is explained on its own.
+pub fn shapley_values(chain: &Chain, rows: &Frame, background: &Frame) -> Result<Attributions> {
+    let prepared = chain.prepare(rows)?;
+    if let Some(exact) = chain.predictor.shapley_values(&prepared) {
+        return checked(exact?, chain, &prepared);
+    }
+    let mut all = Attributions { values: Vec::new(), baseline: Vec::new(), are_logits: false };
+    for row in 0..rows.rows() as u32 {
+        let hybrids = Hybrids::new(chain, &[&rows.take(&[row]), background])?;
+        let one = kernel_shap(&hybrids, 1, Explain::default().samples, &mut Task::seeded(0).random("coalitions"))?;
+        all.values.extend(one.values);
+        all.baseline = one.baseline;
+    }
+    Ok(all)
+}
+
 /// Refuses values that do not add up to the model's answer, which is how TreeSHAP goes wrong on deep trees.
-fn checked(exact: Attributions, fold: &FittedFold, rows: &Frame) -> Result<Attributions> {
-    let predicted = fold.chain.predictor.predict(rows)?;
+fn checked(exact: Attributions, chain: &Chain, rows: &Frame) -> Result<Attributions> {
+    let predicted = chain.predictor.predict(rows)?;
     let totals = exact.values.chunks_exact(rows.features.len()).zip(exact.baseline.iter().cycle());
     let mut sums: Vec<f64> = totals.map(|(values, baseline)| baseline + values.iter().sum::<f64>()).collect();
     ensure!(sums.len() == predicted.values.len(), "the model gave the wrong number of Shapley values");
