@@ -8,9 +8,7 @@ identifiers, classes and probabilities. The peers' times leave out starting Pyth
 """
 
 import argparse
-import os
 import pickle
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,14 +17,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from data import CATEGORIES, NUMBERS, synthetic
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from timing import least, process
 from xgboost import XGBClassifier
-
-from data import CATEGORIES, NUMBERS, synthetic
 
 OURS = Path(__file__).parent.parent / "target" / "release" / "foldwise"
 TRAINING_ROWS = 5000
@@ -40,29 +38,20 @@ stages:
   logistic-regression: { kind: logistic-regression, from: encoded }
   xgboost: { kind: xgboost, from: encoded, trees: 100, max_depth: 6 }
 """
-PEER = """
-import pickle, sys, time
-import pandas as pd, pyarrow, sklearn.compose, sklearn.impute, sklearn.linear_model, xgboost
+IMPORTS = """
+import pickle, sys
+import pandas as pd, pyarrow.parquet, sklearn.compose, sklearn.impute, sklearn.linear_model, xgboost
 pyarrow.set_cpu_count(1)
-start = time.process_time()
+"""
+PEER = """
 model = pickle.load(open(sys.argv[1], "rb"))
 table = (pd.read_csv if sys.argv[2].endswith(".csv") else pd.read_parquet)(sys.argv[2])
 scores = pd.DataFrame(model.predict_proba(table), columns=["p_no", "p_yes"])
 scores.insert(0, "predicted", (scores.p_yes > 0.5).map({False: "no", True: "yes"}))
 scores.insert(0, "patient_id", table.patient_id)
 scores.to_csv(sys.stdout, index_label="row")
-print(time.process_time() - start, file=sys.stderr)
 """
-
-
-def measure(command: list[str | Path], folder: Path) -> tuple[float, float, str]:
-    """CPU seconds, peak megabytes and standard error. GNU time measures, since a child of ours would inherit our peak."""
-    timed = ["/usr/bin/time", "--format", "%U %S %M", "--output", "usage", *command]
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    with (folder / "scores.csv").open("w") as scores:
-        done = subprocess.run(timed, cwd=folder, env=environment, stdout=scores, stderr=subprocess.PIPE, check=True)
-    user, system, kilobytes = map(float, (folder / "usage").read_text().split())
-    return user + system, kilobytes / 1000, done.stderr.decode()
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def save(table: pd.DataFrame, path: Path) -> None:
@@ -78,7 +67,7 @@ def train(table: pd.DataFrame, folder: Path) -> list[str]:
     (folder / "study.yaml").write_text(PIPELINE)
     peers = {"logistic-regression": LogisticRegression(), "xgboost": XGBClassifier(n_estimators=100, max_depth=6)}
     for name, peer in peers.items():
-        measure([OURS, "export", "study.yaml", name, "--output", f"{name}.foldwise"], folder)
+        process([OURS, "export", "study.yaml", name, "--output", f"{name}.foldwise"], folder)
         columns = make_column_transformer(
             (make_pipeline(SimpleImputer(), StandardScaler()), NUMBERS),
             (OneHotEncoder(sparse_output=False, handle_unknown="ignore"), CATEGORIES),
@@ -93,7 +82,8 @@ def main() -> None:
     arguments = parser.parse_args()
     table = synthetic(max(arguments.rows))
     table.insert(0, "patient_id", [f"P{row:07}" for row in range(len(table))])
-    print("| Rows | File | Model | Seconds | Peer's | Speed-up | Peak MB | Peer's |\n" + "|---" * 8 + "|")
+    starting = least(lambda: process([sys.executable, "-c", IMPORTS], None, ONE_THREAD), 3).cpu
+    print("| Rows | File | Model | Seconds | Peer's | Speed-up | Peak MiB | Peer's |\n" + "|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         models = train(table[:TRAINING_ROWS], folder)
@@ -102,11 +92,10 @@ def main() -> None:
                 path = folder / f"new.{suffix}"
                 save(table[:rows].drop(columns="y"), path)
                 for model in models:
-                    ours, memory, _ = measure([OURS, "predict", f"{model}.foldwise", path, "--jobs", "1"], folder)
-                    _, peer_memory, said = measure([sys.executable, "-c", PEER, f"{model}.pickle", path], folder)
-                    peer = float(said.split()[-1])
-                    times = f"{ours:.2f} | {peer:.2f} | {peer / ours:.1f}x"
-                    print(f"| {rows:,} | {kind} | {model} | {times} | {memory:.0f} | {peer_memory:.0f} |", flush=True)
+                    ours = process([OURS, "predict", f"{model}.foldwise", path, "--jobs", "1"], folder)
+                    peer = process([sys.executable, "-c", IMPORTS + PEER, f"{model}.pickle", path], folder, ONE_THREAD)
+                    times = f"{ours.cpu:.2f} | {peer.cpu - starting:.2f} | {(peer.cpu - starting) / ours.cpu:.1f}x"
+                    print(f"| {rows:,} | {kind} | {model} | {times} | {ours.mib:.0f} | {peer.mib:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

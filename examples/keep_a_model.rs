@@ -21,7 +21,7 @@ stages:
 /// Another order of columns, a gap, and a site that the study did not have.
 const NEW_ROWS: &str = "site,patient_id,age\nnorth,N-1,71\nsouth,N-2,?\neast,N-3,38\n";
 
-fn main() -> Result<()> {
+pub fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (study, file) = (folder.path().join("study.yaml"), folder.path().join("linear.foldwise"));
     fs::write(folder.path().join("patients.csv"), made_up_patients())?;

@@ -8,6 +8,9 @@ use foldwise::{KINDS, Pipeline};
 
 use crate::support::{Output, PIPELINE, Study, table};
 
+#[path = "../../examples/keep_a_model.rs"]
+mod example;
+
 /// A CSV text's rows, each as its cells.
 pub fn cells(text: &str) -> Vec<Vec<String>> {
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
@@ -15,7 +18,7 @@ pub fn cells(text: &str) -> Vec<Vec<String>> {
 }
 
 /// The rows of a CSV text, from the column `predicted` on, with their numbers' bits.
-fn answers(text: &str) -> Vec<(String, Vec<u64>)> {
+pub fn answers(text: &str) -> Vec<(String, Vec<u64>)> {
     let rows = cells(text);
     let start = rows[0].iter().position(|name| name == "predicted").unwrap();
     let bits = |cells: &[String]| cells.iter().map(|it| it.parse::<f64>().unwrap().to_bits()).collect();
@@ -127,6 +130,26 @@ fn the_folds_ensemble_is_the_mean_of_the_folds() {
     for (row, mean) in mean.iter().enumerate() {
         assert!((folds.iter().map(|fold| fold[row]).sum::<f64>() / 3.0 - mean).abs() < 1e-15);
     }
+}
+
+#[test]
+fn the_folds_of_a_threshold_vote_on_the_class() {
+    let (study, rows) = (Study::new(), table(150));
+    study.add("careful: { kind: threshold, from: linear, sensitivity: 0.9 }");
+    let answered = |scope: &str| {
+        study.export(&format!("careful {scope}"));
+        answers(&study.predict(&rows, "").exits(0).stdout)
+    };
+    let (folds, joint) = (["--fold 0", "--fold 1", "--fold 2"].map(answered), answered("--folds"));
+    for (row, (class, _)) in joint.iter().enumerate() {
+        assert!(folds.iter().filter(|fold| fold[row].0 == *class).count() >= 2);
+    }
+    assert!(joint.iter().any(|(class, bits)| class == "ill" && f64::from_bits(bits[0]) < 0.5));
+}
+
+#[test]
+fn the_library_example_runs() {
+    example::main().unwrap();
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! What earlier releases stored still opens. `formats/make.sh` wrote each folder, which must never change.
+//! What earlier releases stored still opens. The scripts in `formats/` wrote each folder, which must never change.
 
 use std::fs;
 
+use crate::export::answers;
 use crate::support::{Study, copy_folder, repository};
 
 #[test]
@@ -22,5 +23,13 @@ fn every_stored_version_opens_whole() {
         let diff = study.foldwise("diff study.yaml kept --format json").exits(0).json();
         assert_eq!(diff["unchanged"], serde_json::json!(["bayes"]));
         study.foldwise("cache gc").exits(0).says("Removed 0 results");
+
+        let scored = answers(&study.foldwise("predict model.foldwise new.csv").exits(0).stdout);
+        let expected = answers(&study.read("scores.csv"));
+        assert_eq!(scored.len(), expected.len());
+        for ((class, found), (expected_class, expected)) in scored.iter().zip(&expected) {
+            // Processors round a network's single-precision sums differently.
+            assert!(class == expected_class && (f64::from_bits(found[0]) - f64::from_bits(expected[0])).abs() < 1e-4);
+        }
     }
 }

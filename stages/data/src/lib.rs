@@ -19,8 +19,8 @@ pub use crate::load::{Builtin, Check, ColumnProfile, Load, Profile, Range, Role,
 pub use crate::read::date::DateOrder;
 pub use crate::read::delimited::named as delimiter_named;
 pub use crate::read::number::Decimal;
-pub use crate::split::Split;
 pub use crate::read::stream::Input;
+pub use crate::split::Split;
 
 /// The kinds of stage that this crate provides.
 pub const KINDS: &[Kind] = &[
