@@ -16,7 +16,7 @@ use crate::spec::{NodeId, Pipeline, is_folder_name};
 use crate::{Project, Results, Usage, lock, publish, sharing};
 
 /// Each pass repairs at least one step of a chain, so only a disk that keeps damaging files gets this far.
-const MOST_PASSES: usize = 50;
+pub const MOST_PASSES: usize = 50;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

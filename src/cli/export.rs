@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
+use foldwise_cache::Damaged;
 
 use super::grid::printable;
 use super::progress::Progress;
 use super::{Context, PipelineArguments, counted, device, print_diagnostics, say};
 use crate::Options;
 use crate::model::{Model, Provenance, Scope};
+use crate::run::MOST_PASSES;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -54,15 +56,21 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
     };
     let id = Model::stage(&pipeline, stage, scope)?;
     Model::check_destination(output)?;
-    let accelerators = arguments.device.accelerators()?;
+    let accelerators = arguments.device.accelerators_for(&pipeline)?;
     let options = Options { stages: vec![stage.clone()], jobs: *jobs, accelerators, ..Options::default() };
-    let run = crate::run(&pipeline, &project, &options, &mut Progress::default())?;
-    anyhow::ensure!(run.results.is_complete(id), "`{stage}` failed, so nothing was exported");
-    if let Err(error) = &run.recorded {
-        say(format_args!("warning: {error:#}"));
-    }
-
-    let model = Model::of(&run.results, stage, scope)?;
+    let mut passes = 1..MOST_PASSES;
+    let model = loop {
+        let run = crate::run(&pipeline, &project, &options, &mut Progress::default())?;
+        anyhow::ensure!(run.results.is_complete(id), "`{stage}` failed, so nothing was exported");
+        if let Err(error) = &run.recorded {
+            say(format_args!("warning: {error:#}"));
+        }
+        match Model::of(&run.results, stage, scope) {
+            // A table that is damaged, or that a remote lacks, is a miss in the next run.
+            Err(error) if error.is::<Damaged>() && passes.next().is_some() => {}
+            model => break model?,
+        }
+    };
     model.save(output, arguments.include_rows)?;
     model.notes().iter().for_each(|note| say(format_args!("note: {}", printable(note))));
     if !model.steps_with_rows().is_empty() {

@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use foldwise::{KINDS, Pipeline};
 
-use crate::support::{Output, PIPELINE, Study, table};
+use crate::support::{Output, PIPELINE, Study, files, table};
 
 #[path = "../../examples/keep_a_model.rs"]
 mod example;
@@ -51,11 +51,11 @@ impl Study {
     }
 }
 
-/// A study with a stage of every kind, and the names of the models that can be exported.
+/// A study with a stage of every kind, and the names of the models.
 pub fn every_model() -> (Study, Vec<String>) {
     let study = Study::of(&crate::golden::pipeline());
     let pipeline = Pipeline::read(&study.path("study.yaml"), &[], &KINDS).unwrap();
-    let models = pipeline.nodes.iter().filter(|node| node.is_model() && node.kind.name != "command");
+    let models = pipeline.nodes.iter().filter(|node| node.is_model());
     let names = models.map(|node| node.name.clone()).collect();
     (study, names)
 }
@@ -148,6 +148,23 @@ fn the_folds_of_a_threshold_vote_on_the_class() {
 }
 
 #[test]
+fn a_damaged_cache_is_mended_on_the_way() {
+    let study = Study::new();
+    study.export("linear --folds");
+    let whole = fs::read(study.path("model.foldwise")).unwrap();
+    for object in files(&study.path(".foldwise/objects")) {
+        // With its size and time as they were, only reading a table shows the damage.
+        let (before, mut bytes) = (object.metadata().unwrap(), fs::read(&object).unwrap());
+        bytes[8] ^= 1;
+        fs::remove_file(&object).unwrap();
+        fs::write(&object, bytes).unwrap();
+        fs::File::options().write(true).open(&object).unwrap().set_modified(before.modified().unwrap()).unwrap();
+    }
+    study.export("linear --folds");
+    assert_eq!(fs::read(study.path("model.foldwise")).unwrap(), whole);
+}
+
+#[test]
 fn the_library_example_runs() {
     example::main().unwrap();
 }
@@ -157,8 +174,11 @@ fn what_cannot_be_exported_is_refused_and_destroys_nothing() {
     let study = Study::new();
     study.add("near: { kind: knn, from: scaled }");
     study.add("deep: { kind: random-forest, from: scaled, trees: 2, each: { max_depth: [2, 3] } }");
+    study.add("own: { kind: command, from: folds, run: [absent] }");
+    study.add("careful: { kind: threshold, from: own, sensitivity: 0.9 }");
     let export = |arguments: &str| study.foldwise(&format!("export study.yaml {arguments}"));
     export("scaled -o m").exits(2).says("`scaled` is not a model");
+    export("careful -o m").exits(2).says("`own` predicts by running a program");
     export("deep -o m").exits(2).says("deep[max_depth=3]");
     export("linear -o m --fold 3").exits(2).says("folds 0 to 2");
     export("linear -o table.csv").exits(2).says("is no model file");
