@@ -62,7 +62,7 @@ def foldwise(binary: Path, *arguments: str | Path) -> str:
 
 def show(binary: Path, pipeline: Path, stage: str, table: str) -> pd.DataFrame:
     text = foldwise(binary, "show", pipeline, stage, "--table", table, "--format", "json")
-    return pd.read_json(io.StringIO(text), dtype=False, convert_dates=False, precise_float=True)
+    return pd.read_json(io.StringIO(text), dtype=False, precise_float=True)
 
 
 def peer(name: str, categories: list[str]) -> Any:

@@ -77,10 +77,11 @@ struct Reading {
     #[arg(long)]
     delimiter: Option<String>,
     /// The decimal mark
-    #[arg(long, value_parser = ["point", "comma"])]
+    #[arg(long, value_name = "point|comma", value_parser = ["point", "comma"], hide_possible_values = true)]
     decimal: Option<String>,
     /// How to read dates such as 01/02/2024
-    #[arg(long, value_parser = ["day-first", "month-first"])]
+    #[arg(long, value_name = "day-first|month-first", value_parser = ["day-first", "month-first"])]
+    #[arg(hide_possible_values = true)]
     date_order: Option<String>,
     /// Of a text file without a byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long)]
@@ -163,6 +164,9 @@ fn for_table(arguments: &Arguments, output: &Path) -> Result<String> {
     settings.extend(arguments.reading.settings()?);
     let survey = Survey::of(&arguments.tables, settings, arguments.group.clone())?;
     survey.profile.notes.iter().for_each(|note| say(format_args!("note: {}", printable(note))));
+    for class in &survey.lone_classes {
+        say(format_args!("note: class `{}` is left out, since it has one independent row", printable(class)));
+    }
     if let Some(group) = &survey.group {
         say(format_args!("note: rows with the same `{}` stay in one fold", printable(group)));
     }
@@ -176,7 +180,8 @@ fn with_options(message: &str) -> String {
         let (name, value) = quoted.split_once(": ").map_or((quoted, None), |(name, value)| (name, Some(value)));
         let option = command.get_arguments().find(|it| it.get_id() == name && it.get_action().takes_values())?;
         let placeholder = option.get_value_names()?.first()?.as_str();
-        Some(format!("--{} {}", option.get_long()?, value.unwrap_or(placeholder)))
+        let value = value.filter(|value| !value.starts_with(['{', '['])).unwrap_or(placeholder);
+        Some(format!("--{} {value}", option.get_long()?))
     };
     let mut options: Vec<String> = message.split('`').skip(1).step_by(2).filter_map(option).collect();
     options.dedup();

@@ -37,8 +37,7 @@ impl Design {
     pub fn of(survey: &Survey) -> Self {
         let (work, features) = (work(survey), survey.features().count().max(1));
         let wanted = if work <= TEN_FOLDS { 10 } else { 5 };
-        // No count tests a class of one row everywhere, so it has no say.
-        let rarest = survey.class_groups.iter().copied().filter(|&groups| groups > 1).min().unwrap_or(2);
+        let rarest = survey.class_groups.iter().copied().min().unwrap_or(wanted);
         let is_large = work > survey.rows().saturating_mul(PER_ROW).clamp(FIVE_FOLDS, LONGEST);
         Self {
             folds: wanted.min(rarest),
@@ -56,7 +55,7 @@ impl Design {
 /// What a fit's time is roughly proportional to: cells, times trees in a round of boosting.
 fn work(survey: &Survey) -> usize {
     // The trees pack indicators together, so that about four cost as much as a number.
-    let width: usize = survey.features().map(|it| it.levels.map_or(1, |it| it.min(MAX_LEVELS).div_ceil(4))).sum();
+    let width = survey.features().map(|it| it.levels.map_or(4, |it| it.min(MAX_LEVELS))).sum::<usize>() / 4;
     let trees = if survey.class_groups.len() == 2 { 1 } else { survey.class_groups.len() };
     // Searching a column's bins costs as much as adding up a few thousand rows.
     (survey.rows() + 4000).saturating_mul(width.max(20)).saturating_mul(trees)

@@ -4,6 +4,7 @@ mod design;
 mod labels;
 mod pipeline;
 mod survey;
+mod visits;
 mod yaml;
 
 use std::path::{Path, PathBuf};

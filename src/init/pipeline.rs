@@ -54,6 +54,11 @@ fn data(survey: &Survey) -> String {
         if name == "classes" && survey.has_numbered_labels {
             text += &comment(4, "Each label ends in a record's number, which these patterns take off.");
         }
+        if name == "classes" && !survey.lone_classes.is_empty() {
+            let lone = list(survey.lone_classes.iter().map(|class| format!("`{class}`")));
+            text +=
+                &comment(4, &format!("Left out, since one independent row cannot be both learnt and tested: {lone}."));
+        }
         text += &yaml::setting(name, value);
     }
     text
@@ -62,21 +67,15 @@ fn data(survey: &Survey) -> String {
 fn folds(survey: &Survey, design: &Design) -> String {
     let mut remarks = Vec::new();
     let mut settings = format!("folds: {}", design.folds);
-    let units = if survey.class_groups == survey.profile.class_counts { "rows" } else { "independent rows" };
-    let with = |groups: usize| {
-        let classes = survey.profile.classes.names.iter().zip(&survey.class_groups);
-        list(classes.filter(|it| *it.1 == groups).map(|it| format!("`{}`", it.0)))
-    };
     if design.is_short_of_folds {
+        let units = if survey.class_groups == survey.profile.class_counts { "rows" } else { "independent rows" };
+        let classes = survey.profile.classes.names.iter().zip(&survey.class_groups);
+        let rarest = list(classes.filter(|it| *it.1 == design.folds).map(|it| format!("`{}`", it.0)));
         remarks.push(format!(
-            "The rarest classes allow no more folds, with {} {units} in {}. So few make every interval wide: `classes` \
-             can merge rare labels, or leave them out.",
-            design.folds,
-            with(design.folds)
+            "There are only {} {units} of {rarest}, and so only as many folds. Few folds make every interval wide: \
+             `classes` can merge rare labels, or leave them out.",
+            design.folds
         ));
-    }
-    if survey.class_groups.contains(&1) {
-        remarks.push(format!("No fold can both learn and test {}.", with(1)));
     }
     if design.has_validation {
         remarks.push("The table is large enough to spare validation rows, which is quicker than inner folds.".into());
@@ -85,6 +84,11 @@ fn folds(survey: &Survey, design: &Design) -> String {
     match &survey.group {
         Some(group) => {
             remarks.push(format!("Rows with the same `{group}` stay in one fold, and it is no feature."));
+            if survey.is_group_a_guess {
+                let doubt =
+                    "They agree as a patient's visits do. If it is a category, take it out of `group` and `drop`.";
+                remarks.push(doubt.into());
+            }
             settings += &format!(", group: {}", yaml::text(group));
         }
         None => remarks.push("If a patient has several rows, name the column that tells who it is as `group`.".into()),

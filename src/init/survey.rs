@@ -9,7 +9,7 @@ use foldwise_data::{ColumnProfile, Load, Profile, Role, Split};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
-use super::labels;
+use super::{labels, visits};
 
 /// Past this many labels, a target is looked at twice.
 const MANY_CLASSES: usize = 20;
@@ -24,8 +24,12 @@ pub struct Survey {
     pub settings: Settings,
     pub profile: Profile,
     pub group: Option<String>,
+    /// Whether only its values, and not its name, mark `group` as an identifier.
+    pub is_group_a_guess: bool,
     /// Per class, over how many test folds its rows can be spread: a patient's rows, and copies of a row, count once.
     pub class_groups: Vec<usize>,
+    /// Those that `classes` leaves out. No fold both learns and tests one, so its scores would be noise in every mean.
+    pub lone_classes: Vec<String>,
     /// Whether `classes` was added to take records' numbers off the labels.
     pub has_numbered_labels: bool,
 }
@@ -33,45 +37,50 @@ pub struct Survey {
 impl Survey {
     /// `tables` stand in for the setting `path`.
     pub fn of(tables: &[PathBuf], mut settings: Settings, group: Option<String>) -> Result<Self> {
-        let load = typed(&settings)?;
-        let mut loaded = load.prepare(read(tables)?, &[]);
+        let prepare = |settings: &Settings, group: &[String]| typed(settings)?.prepare(read(tables)?, group);
+        let (load, mut loaded) = (typed(&settings)?, prepare(&settings, &[]));
         let mut has_numbered_labels = false;
         if load.classes.is_empty() && !loaded.as_ref().is_ok_and(|it| it.1.class_counts.len() <= MANY_CLASSES) {
             // A file that cannot be read has its error in `loaded` already.
             let labels = load.labels(read(tables)?).unwrap_or_default();
             if let Some(classes) = labels::without_record_numbers(&labels) {
                 settings.insert("classes".into(), json!(classes));
-                (loaded, has_numbered_labels) = (typed(&settings)?.prepare(read(tables)?, &[]), true);
+                (loaded, has_numbered_labels) = (prepare(&settings, &[]), true);
             } else {
                 refuse_measurement(&load, &labels)?;
             }
         }
         let (mut data, mut profile) = loaded?;
 
-        let group = group.or(profile.group.clone());
-        if let Some(group) = &group {
-            let names = || profile.columns.iter().map(|column| column.name.as_str());
-            match profile.columns.iter().find(|column| column.name == *group).map(|column| column.role) {
-                None => {
-                    bail!("the table has no column `{group}` to group by: {}", crate::spec::suggest(group, names()))
-                }
-                Some(Role::Target) => bail!("`{group}` is the target, so it cannot be the `group`"),
-                // The split would hide it from the models anyway. This also keeps its values out of the cache.
-                Some(Role::Feature) => {
-                    _ = settings.insert("drop".into(), json!([&*load.drop, &[group.clone()]].concat()))
-                }
-                Some(Role::Ignored(_)) => {}
+        let named = group.or(profile.group.clone());
+        let is_group_a_guess = named.is_none();
+        let group = named.or_else(|| visits::patients(&data.rows).map(str::to_owned));
+        if let Some(name) = &group {
+            // The split would hide it from the models anyway. This also keeps its values out of the cache.
+            if role_of_group(name, &profile)? == Role::Feature {
+                settings.insert("drop".into(), json!([&*load.drop, group.as_slice()].concat()));
             }
-            (data, profile) = typed(&settings)?.prepare(read(tables)?, std::slice::from_ref(group))?;
+            (data, profile) = prepare(&settings, group.as_slice())?;
         }
-        let class_groups = class_groups(&data, &group)?;
+
+        let mut class_groups = count_groups(&data, &group)?;
+        let (lone, kept): (Vec<_>, Vec<_>) = profile.classes.names.iter().zip(&class_groups).partition(|it| *it.1 == 1);
         ensure!(
-            class_groups.iter().filter(|&&groups| groups > 1).count() > 1,
+            kept.len() > 1,
             "no two classes of `{}` have two independent rows each, one to train on and one to test: choose another \
              `target`, gather its labels with `classes`, or check `group`",
             load.target.unwrap_or_default()
         );
-        Ok(Self { settings, profile, group, class_groups, has_numbered_labels })
+        let lone_classes: Vec<String> = lone.into_iter().map(|it| it.0.clone()).collect();
+        if !lone_classes.is_empty() {
+            let own = || kept.iter().map(|it| (it.0, regex::escape(it.0))).collect();
+            if let Json::Object(classes) = settings.entry("classes").or_insert_with(own) {
+                classes.retain(|class, _| !lone_classes.contains(class));
+            }
+            (data, profile) = prepare(&settings, group.as_slice())?;
+            class_groups = count_groups(&data, &group)?;
+        }
+        Ok(Self { settings, profile, group, is_group_a_guess, class_groups, lone_classes, has_numbered_labels })
     }
 
     pub fn rows(&self) -> usize {
@@ -112,7 +121,16 @@ fn refuse_measurement(load: &Load, labels: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn class_groups(data: &Dataset, group: &Option<String>) -> Result<Vec<usize>> {
+fn role_of_group(name: &str, profile: &Profile) -> Result<Role> {
+    let help = || crate::spec::suggest(name, profile.columns.iter().map(|column| column.name.as_str()));
+    match profile.columns.iter().find(|column| column.name == name).map(|column| column.role) {
+        None => bail!("the table has no column `{name}` to group by: {}", help()),
+        Some(Role::Target) => bail!("`{name}` is the target, so it cannot be the `group`"),
+        Some(role) => Ok(role),
+    }
+}
+
+fn count_groups(data: &Dataset, group: &Option<String>) -> Result<Vec<usize>> {
     let groups = Split { folds: 2, group: group.clone(), ..Split::default() }.split(data, &Task::default())?.groups;
     let count = groups.iter().max().map_or(0, |&last| last as usize + 1);
     ensure!(

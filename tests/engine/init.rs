@@ -63,11 +63,24 @@ fn a_group_that_is_asked_for_is_no_feature() {
 }
 
 #[test]
+fn a_column_of_any_name_is_the_group_if_its_rows_agree_as_visits_do() {
+    // Each says what a row's age, sex and label follow: its chart, or the row itself.
+    for (follows_chart, is_group) in [([1, 1, 0], true), ([0, 0, 1], true), ([1, 0, 0], false), ([0, 0, 0], false)] {
+        let study = with_table(&rows("chart,dose,age,sex,y", 200, |row| {
+            let [age, sex, label] = follows_chart.map(|follows| if follows == 1 { row / 4 } else { row });
+            format!("K{},{row}.5,{},{},{}", row / 4, 20 + age % 47, ["F", "M"][sex % 2], label % 3)
+        }));
+        assert_eq!(init(&study, &["--target", "y"]).contains("group: chart }"), is_group, "{follows_chart:?}");
+    }
+}
+
+#[test]
 fn the_rarest_class_that_can_be_tested_sets_the_folds() {
     for (counts, folds) in [(&[40, 40][..], 10), (&[40, 7], 7), (&[40, 2], 2), (&[40, 4, 1], 4), (&[6, 2], 2)] {
         let labels: Vec<usize> = counts.iter().enumerate().flat_map(|(class, &rows)| vec![class; rows]).collect();
         let study = with_table(&rows("x,y", labels.len(), |row| format!("{row}.5,{}", labels[row])));
         assert!(init(&study, &["--target", "y"]).contains(&format!("folds: {folds} }}")), "{counts:?}");
+        assert_eq!(loaded(&study, "classes", "class"), ["0", "1"]);
     }
     for (length, refusal) in [(7, "a study needs 8"), (20, "no two classes")] {
         let study = with_table(&rows("x,y", length, |row| format!("{row}.5,{}", row == 3)));
@@ -102,7 +115,7 @@ fn an_ambiguous_file_is_told_the_option_that_settles_it() {
     let cases: [(Vec<u8>, &str, &str); 5] = [
         ([numbers("").as_bytes(), b"5;\xe9\n"].concat(), "--encoding windows-1252", "--target y --encoding latin1"),
         (numbers("1,234;0\n").into(), "--decimal", "--target y --decimal comma"),
-        (numbers("<5;0\n").into(), "--missing TEXT", "--target y --missing <5"),
+        (numbers("<5;0\n").into(), "--types COLUMN=TYPE", "--target y --missing <5"),
         (numbers("")[4..].into(), "--header false", "--target column_2 --header false"),
         (numbers("")[4..].into(), "--columns A,B,C", "--target y --columns x,y"),
     ];
