@@ -16,6 +16,7 @@
 
 pub mod cli;
 mod diff;
+mod estimate;
 mod fitted;
 mod gc;
 mod git;
@@ -32,6 +33,7 @@ mod results;
 mod run;
 mod schedule;
 mod sharing;
+pub mod slurm;
 mod spec;
 
 pub use fitted::{Fitted, Step};
@@ -55,3 +57,8 @@ impl std::fmt::Display for Usage {
 }
 
 impl std::error::Error for Usage {}
+
+/// "1 task", "2 tasks".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

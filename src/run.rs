@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
@@ -12,6 +13,7 @@ use crate::lock::Lock;
 use crate::plan::TaskId;
 use crate::reasons::Reasons;
 use crate::schedule::{self, Accelerator, Observer, Outcome, Request, Status};
+use crate::slurm::Cluster;
 use crate::spec::{NodeId, Pipeline, is_folder_name};
 use crate::{Project, Results, Usage, lock, publish, sharing};
 
@@ -26,6 +28,10 @@ pub struct Options {
     pub force: Vec<String>,
     /// All cores by default.
     pub jobs: Option<NonZeroUsize>,
+    /// The bytes that the running tasks' estimates must fit in. By default, what the machine or the cgroup has.
+    pub memory: Option<u64>,
+    /// Runs the folds' tasks. `jobs`, `memory` and `accelerators` are then what each of its jobs asks for.
+    pub cluster: Option<Arc<Cluster>>,
     /// With none, every task runs on the CPU.
     pub accelerators: Vec<Accelerator>,
     /// Keeps the run under this name.
@@ -75,17 +81,21 @@ pub fn run<'a>(
     for _ in 0..MOST_PASSES {
         let results = Results::new(pipeline, &project.cache).on(&options.accelerators);
         kept.resize(results.plan.len(), None);
+        let tasks: Vec<TaskId> = stages.iter().flat_map(|&stage| results.plan.tasks_of(stage)).collect();
         let request = Request {
-            stages: &stages,
+            tasks: &tasks,
             is_forced: &|task| kept[task].is_none() && forced.contains(&results.plan.task(task).node),
             explain_miss: &|task, miss| reasons.of(&results, task, miss),
             jobs,
+            memory: options.memory,
             accelerators: &options.accelerators,
             start,
         };
-        let outcomes = schedule::run(&results, &request, observer)?;
-        let is_whole =
-            stages.iter().flat_map(|&stage| results.plan.tasks_of(stage)).all(|task| outcomes[task].is_some());
+        let outcomes = match &options.cluster {
+            Some(cluster) => cluster.run(&results, &request, observer)?,
+            None => schedule::run(&results, &request, observer)?,
+        };
+        let is_whole = tasks.iter().all(|&task| outcomes[task].is_some());
         for (kept, outcome) in kept.iter_mut().zip(outcomes) {
             // What an earlier pass computed is a hit in this one.
             if kept.is_none() || outcome.as_ref().is_some_and(|outcome| outcome.status != Status::Cached) {

@@ -8,6 +8,7 @@
 //! | `claims/` | lock files of tasks in flight | the task's key |
 //! | `wanted/` | an empty file per table of a remote that was needed and could not be had | its hashes |
 //! | `incoming/` | files that are still being written | at random |
+//! | `jobs/` | a folder per run on a cluster, with its jobs' orders and logs | at random |
 //!
 //! Files are renamed into place, objects first and the record last. Every file is checked against a hash when it is
 //! read, so one that a crash tore is a miss. That is why nothing is synced to disk.

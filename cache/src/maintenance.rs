@@ -121,14 +121,16 @@ impl Cache {
         collected.removed_records = doomed.len();
         // After the records, so that an interruption never leaves a record without its tables.
         doomed.extend(unclaimed.values().map(|entry| (entry.path.clone(), entry.bytes)));
-        let leftovers = ["incoming", "claims", "wanted"].map(|folder| list(&self.root().join(folder)));
-        for leftover in leftovers.into_iter().collect::<Result<Vec<_>>>()?.concat() {
+        let jobs: Vec<PathBuf> = list(&self.jobs_folder())?.into_iter().filter(|path| path.is_dir()).collect();
+        let scratch = ["incoming", "claims", "wanted"].map(|folder| self.root().join(folder));
+        for leftover in scratch.iter().chain(&jobs).map(|folder| list(folder)).collect::<Result<Vec<_>>>()?.concat() {
             let bytes = fs::metadata(&leftover).map_or(0, |file| file.len());
             doomed.push((leftover, bytes));
         }
         collected.removed_bytes = doomed.iter().map(|(_, bytes)| bytes).sum();
         if !dry_run {
             doomed.iter().try_for_each(|(path, _)| remove(path))?;
+            jobs.iter().for_each(|folder| _ = fs::remove_dir(folder));
         }
         Ok(collected)
     }

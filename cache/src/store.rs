@@ -201,6 +201,11 @@ impl Cache {
         self.sharded("objects", object).with_extension("parquet")
     }
 
+    /// For the files of a cluster's jobs. Clean-up empties it.
+    pub fn jobs_folder(&self) -> PathBuf {
+        self.root.join("jobs")
+    }
+
     pub(crate) fn record_path(&self, key: &Digest) -> PathBuf {
         self.sharded("records", key)
     }
@@ -229,11 +234,12 @@ impl Cache {
             let create = |path: &Path| File::create_new(path);
             let mut file = tempfile::Builder::new().make_in(self.root.join("incoming"), create)?;
             file.as_file_mut().write_all(bytes)?;
-            file.persist(path).or_else(|failed| {
+            // Closed first, which is when NFS sends the bytes: no other machine may see the name without them.
+            file.into_temp_path().persist(path).or_else(|failed| {
                 fs::create_dir_all(path.parent().unwrap_or(path))?;
-                failed.file.persist(path).map_err(|failed| failed.error)
+                failed.path.persist(path).map_err(|failed| failed.error)
             })
         };
-        write().map(drop).with_context(|| format!("cannot write to the cache {}", self.root.display()))
+        write().with_context(|| format!("cannot write to the cache {}", self.root.display()))
     }
 }

@@ -43,13 +43,20 @@ impl Choice {
 
     /// A user's program brings its own way to a GPU, which this build's networks may lack.
     pub fn accelerators_for(self, pipeline: &Pipeline) -> Result<Vec<Accelerator>, Usage> {
-        let mut programs = pipeline.nodes.iter().filter(|node| node.kind.name == Command::KIND);
-        let is_wanted = programs.any(|node| matches!(&node.stage, Stage::Model(it) if it.uses_accelerator()));
-        if !(is_wanted && matches!(self, Self::Auto | Self::Cuda(_)) && cuda_devices() == 0) {
+        if !(self.suits_a_program(pipeline) && cuda_devices() == 0) {
             return self.accelerators();
         }
-        let found = self.among(true, visible_gpus(installed_gpus(), std::env::var(VISIBLE).ok().as_deref()))?;
-        Ok(found.into_iter().map(|it| Accelerator { only_for: Some(Command::KIND), ..it }).collect())
+        self.for_programs(visible_gpus(installed_gpus(), std::env::var(VISIBLE).ok().as_deref()))
+    }
+
+    fn suits_a_program(self, pipeline: &Pipeline) -> bool {
+        let mut programs = pipeline.nodes.iter().filter(|node| node.kind.name == Command::KIND);
+        matches!(self, Self::Auto | Self::Cuda(_))
+            && programs.any(|node| matches!(&node.stage, Stage::Model(it) if it.uses_accelerator()))
+    }
+
+    fn for_programs(self, gpus: usize) -> Result<Vec<Accelerator>, Usage> {
+        Ok(self.among(true, gpus)?.into_iter().map(|it| Accelerator { only_for: Some(Command::KIND), ..it }).collect())
     }
 
     fn among(self, has_torch: bool, gpus: usize) -> Result<Vec<Accelerator>, Usage> {
@@ -59,6 +66,22 @@ impl Choice {
         let shared = if cfg!(unix) { PathBuf::from("/tmp") } else { std::env::temp_dir() };
         let leases = std::env::var_os("FOLDWISE_LEASES").map_or(shared, PathBuf::from);
         Ok(devices.into_iter().map(|device| Accelerator::new(device, visible.as_deref(), &leases)).collect())
+    }
+
+    /// What a Slurm job with a GPU will have, if any is to ask for one. This machine need not have a GPU.
+    pub fn to_ask_of_slurm(self, pipeline: &Pipeline) -> Result<Vec<Accelerator>, Usage> {
+        match self {
+            Self::Cuda(Some(_)) => {
+                Err(Usage("Slurm chooses each job's GPU: write --device cuda, and a kind of GPU in --gres".into()))
+            }
+            _ if !HAS_TORCH && self.suits_a_program(pipeline) => self.for_programs(1),
+            _ => self.among(HAS_TORCH, usize::from(HAS_TORCH)),
+        }
+    }
+
+    /// In that job. Only libtorch can tell whether the card that Slurm gave will do for networks.
+    pub fn given_by_slurm(self, pipeline: &Pipeline) -> Result<Vec<Accelerator>, Usage> {
+        if HAS_TORCH { self.accelerators_for(pipeline) } else { self.to_ask_of_slurm(pipeline) }
     }
 
     fn devices(self, has_torch: bool, gpus: usize) -> Result<Vec<Device>, String> {

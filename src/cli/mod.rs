@@ -13,6 +13,7 @@ mod run;
 mod scores;
 mod share;
 mod show;
+mod slurm;
 mod status;
 mod validate;
 
@@ -27,7 +28,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::spec::schema;
-use crate::{Diagnostics, Pipeline, Project, Usage};
+use crate::{Diagnostics, Pipeline, Project, Usage, counted};
 
 /// Cached, leak-proof studies of tabular classifiers.
 #[derive(Parser)]
@@ -47,7 +48,7 @@ enum Command {
     /// Write a pipeline for a table
     Init(Box<init::Arguments>),
     /// Run what is not cached
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Check pipelines without their data
     Validate(validate::Arguments),
     /// Say what would run, and why
@@ -72,6 +73,9 @@ enum Command {
     Cache(cache::Command),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Run one Slurm job of `run --executor slurm`
+    #[command(hide = true)]
+    Job { order: PathBuf },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -137,6 +141,7 @@ pub fn main(kinds: &[Kind]) -> ExitCode {
 fn dispatch(command: Command, context: &mut Context) -> Result<bool> {
     match command {
         Command::Run(arguments) => return run::run(&arguments, context),
+        Command::Job { order } => return slurm::job(&order, context),
         Command::Status(arguments) => return status::run(&arguments, context),
         Command::Diff(arguments) => return diff::run(&arguments, context),
         Command::Cache(command) => return cache::run(&command, context),
@@ -200,9 +205,4 @@ fn run_command(pipeline: &Pipeline, overrides: &[String]) -> String {
     let path = pipeline.path.to_string_lossy();
     let words = [&*path].into_iter().chain(overrides.iter().flat_map(|setting| ["--set", setting]));
     format!("`foldwise run {}`", shlex::try_join(words).unwrap_or_default())
-}
-
-/// "1 task", "2 tasks".
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

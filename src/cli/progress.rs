@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use super::grid::printable;
 use super::{counted, say};
 use crate::{NodeId, Observer, Outcome, Plan, Status, TaskId};
 
@@ -95,6 +96,10 @@ impl Observer for Progress {
                 self.line(line);
             }
         }
+    }
+
+    fn note(&mut self, note: &str) {
+        self.line(Vec::from_iter(note.lines().map(printable)).join("\n"));
     }
 
     fn waiting(&mut self, what: &str) {

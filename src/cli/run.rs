@@ -5,12 +5,13 @@ use std::num::NonZeroUsize;
 use std::time::Instant;
 
 use anyhow::Result;
-use clap::Args;
+use bytesize::ByteSize;
+use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::grid::printable;
 use super::progress::Progress;
-use super::{Context, PipelineArguments, counted, device, ignore_closed_pipe, print_diagnostics, say, scores};
+use super::{Context, PipelineArguments, counted, device, ignore_closed_pipe, print_diagnostics, say, scores, slurm};
 use crate::{Options, Outcome, Run, Status, Task, TaskId, Work};
 
 const NOTES_PER_STAGE: usize = 6;
@@ -21,9 +22,15 @@ pub struct Arguments {
     source: PipelineArguments,
     /// Run only these stages and what they need
     stages: Vec<String>,
-    /// Tasks to run at once [default: the number of cores]
+    /// Tasks to run at once [default: the number of cores], or Slurm jobs to have at once [default: 100]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Hold tasks back to stay within this, as in 8GiB [default: what the machine has]. Under Slurm, each job's memory
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    memory: Option<u64>,
+    /// Where the folds' tasks run
+    #[arg(long, default_value = "local")]
+    executor: Executor,
     /// Where networks train: auto, cpu, cuda, cuda:N, or torch-cpu to try the GPU code without a GPU
     #[arg(long, default_value = "auto")]
     device: device::Choice,
@@ -36,17 +43,43 @@ pub struct Arguments {
     /// Print every task as JSON instead of the table of scores
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    slurm: slurm::Arguments,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Executor {
+    Local,
+    Slurm,
+}
+
+/// A bare number would be bytes here and megabytes to those who know Slurm.
+fn memory(text: &str) -> Result<u64, &'static str> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| size.as_u64() > 0 && text.ends_with(char::is_alphabetic));
+    size.map(|size| size.as_u64()).ok_or("write a size with its unit, as in 8GiB or 500MB")
 }
 
 pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     let start = Instant::now();
     let (pipeline, project) = arguments.source.open(context)?;
     print_diagnostics(&pipeline.warnings);
+    let (jobs, accelerators, cluster) = match arguments.executor {
+        Executor::Local => {
+            arguments.slurm.refuse_if_given()?;
+            (arguments.jobs, arguments.device.accelerators_for(&pipeline)?, None)
+        }
+        Executor::Slurm => {
+            let cpus = arguments.slurm.cpus.unwrap_or(NonZeroUsize::MIN);
+            (Some(cpus), arguments.device.to_ask_of_slurm(&pipeline)?, Some(arguments.slurm.cluster(arguments.jobs)?))
+        }
+    };
     let options = Options {
         stages: arguments.stages.clone(),
         force: arguments.force.clone(),
-        jobs: arguments.jobs,
-        accelerators: arguments.device.accelerators_for(&pipeline)?,
+        jobs,
+        memory: arguments.memory,
+        cluster,
+        accelerators,
         name: arguments.name.clone(),
     };
     let run = crate::run(&pipeline, &project, &options, &mut Progress::default())?;
@@ -100,6 +133,9 @@ struct TaskLine<'a> {
     status: Status,
     reason: &'a str,
     device: &'a str,
+    /// The Slurm job that had it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<&'a str>,
     started: f64,
     finished: f64,
     /// Of the task's tables.
@@ -122,6 +158,7 @@ fn json<'a>(run: &'a Run) -> Result<String> {
             status: outcome.status,
             reason: &outcome.reason,
             device: &outcome.device,
+            job: outcome.job.as_deref(),
             started: outcome.started,
             finished: outcome.finished,
             digest: matches!(outcome.status, Status::Ran | Status::Cached).then(|| run.results.digest(*task)),

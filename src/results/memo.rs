@@ -37,6 +37,8 @@ struct Kept {
     clock: u64,
     bytes: usize,
     largest: usize,
+    /// What the scheduler can spare.
+    limit: Option<usize>,
 }
 
 impl Memo {
@@ -55,16 +57,27 @@ impl Memo {
         kept.remove(item);
         // However large the table, each thread's latest rows stay for the next step of its fold.
         kept.largest = kept.largest.max(value.bytes());
-        let budget = BUDGET.max(kept.largest * (rayon::current_num_threads() + 1)) - value.bytes();
-        while let Some((_, &oldest)) = kept.by_last_use.first_key_value().filter(|_| kept.bytes > budget) {
-            kept.remove(oldest);
-        }
+        let budget = BUDGET.max(kept.largest * (rayon::current_num_threads() + 1));
+        let budget = budget.min(kept.limit.unwrap_or(budget));
+        kept.shrink_to(budget.saturating_sub(value.bytes()));
         kept.insert(item, value.clone(), value.bytes());
         value
+    }
+
+    pub fn limit(&self, bytes: usize) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.limit = Some(bytes);
+        kept.shrink_to(bytes);
     }
 }
 
 impl Kept {
+    fn shrink_to(&mut self, bytes: usize) {
+        while let Some((_, &oldest)) = self.by_last_use.first_key_value().filter(|_| self.bytes > bytes) {
+            self.remove(oldest);
+        }
+    }
+
     fn get(&mut self, item: Item) -> Option<Arc<dyn Any + Send + Sync>> {
         let (value, bytes) = self.remove(item)?;
         self.insert(item, value.clone(), bytes);

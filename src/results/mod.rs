@@ -112,6 +112,17 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// As [`Self::fetch`], for a result that another machine may just have stored.
+    pub(crate) fn fetch_anew(&self, task: TaskId, key: &Digest) -> Result<(), Miss> {
+        self.cache.refresh(key);
+        self.fetch(task, key)
+    }
+
+    /// Keeps no more than this of what could be read or replayed again.
+    pub(crate) fn limit_memo(&self, bytes: u64) {
+        self.memo.limit(bytes.try_into().unwrap_or(usize::MAX));
+    }
+
     fn finish(&self, task: TaskId, record: Record<Facts>) {
         self.done[task].get_or_init(|| Done { digest: record.digest(), record });
         if self.node(self.plan.task(task).node).parents.is_empty() {

@@ -10,11 +10,13 @@ mod link;
 mod node;
 mod placement;
 pub mod schema;
+mod snapshot;
 mod trials;
 mod typed;
 mod yaml;
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use diagnostics::{Diagnostic, Diagnostics, suggest};
@@ -24,6 +26,7 @@ pub use each::names;
 use foldwise_api::{Kind, Learner, Stage};
 use limits::MAX_STAGE_FOLDS;
 pub use node::{Node, build_in};
+pub use snapshot::Snapshot;
 
 use crate::Usage;
 
@@ -43,6 +46,7 @@ pub struct Pipeline {
     /// Whether `--set` changed it from what its file says.
     pub overridden: bool,
     pub warnings: Diagnostics,
+    pub(crate) snapshot: Snapshot,
 }
 
 impl Pipeline {
@@ -57,6 +61,9 @@ impl Pipeline {
         overrides: &[String],
         kinds: &[Kind],
     ) -> Result<Self, Diagnostics> {
+        let texts = RefCell::new(BTreeMap::new());
+        // A file that is asked for twice reads the same both times.
+        let open = &|path: &Path| Ok(texts.borrow_mut().entry(path.to_owned()).or_insert(open(path)?).clone());
         let mut diagnostics = Diagnostics::default();
         let mut document = Document::read(path, open, overrides, &mut diagnostics);
         if !document.complete {
@@ -70,6 +77,7 @@ impl Pipeline {
             return Err(diagnostics);
         }
         let name = document.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
+        let snapshot = Snapshot { path: path.into(), overrides: overrides.into(), texts: texts.take() };
         Ok(Self {
             path: path.into(),
             name,
@@ -78,6 +86,7 @@ impl Pipeline {
             nodes,
             overridden: !overrides.is_empty(),
             warnings: diagnostics,
+            snapshot,
         })
     }
 

@@ -21,6 +21,8 @@ mod reruns;
 mod scheduling;
 mod search;
 mod sharing;
+#[cfg(target_os = "linux")]
+mod slurm;
 mod small_classes;
 mod support;
 #[cfg(unix)]

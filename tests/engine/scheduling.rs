@@ -40,6 +40,8 @@ struct Fake {
     panics: bool,
     raises: String,
     awaits: String,
+    /// Only the estimate of its memory reads this.
+    trees: u32,
 }
 
 impl Parameters for Fake {
@@ -83,6 +85,10 @@ impl Predictor for Fake {
 type Fits = Vec<(String, Outcome)>;
 
 fn run(models: &[&str], accelerators: &[Accelerator], observer: &mut dyn Observer) -> Fits {
+    run_within(None, models, accelerators, observer)
+}
+
+fn run_within(memory: Option<u64>, models: &[&str], accelerators: &[Accelerator], observer: &mut dyn Observer) -> Fits {
     let study = Study::of(
         "stages:\n  data: { kind: load, path: table.csv, target: outcome }\n  \
          folds: { kind: split, from: data, folds: 4 }\n  filled: { kind: impute, from: folds }\n",
@@ -92,7 +98,8 @@ fn run(models: &[&str], accelerators: &[Accelerator], observer: &mut dyn Observe
     }
     let pipeline =
         Pipeline::read(&study.path("study.yaml"), &[], &[&KINDS[..], &[Kind::of::<Fake>()]].concat()).unwrap();
-    let options = Options { jobs: NonZeroUsize::new(2), accelerators: accelerators.into(), ..Options::default() };
+    let options =
+        Options { jobs: NonZeroUsize::new(2), memory, accelerators: accelerators.into(), ..Options::default() };
     let run = foldwise::run(&pipeline, &Project::of(&pipeline.path, None).unwrap(), &options, observer).unwrap();
     let fit = |(task, outcome): &(TaskId, Outcome)| {
         let task = run.results.plan.task(*task);
@@ -198,4 +205,64 @@ fn without_an_accelerator_gpu_stages_share_the_pool_and_equal_stages_run_once() 
     assert!(fits.iter().all(|(_, outcome)| outcome.device == "cpu"));
     assert_eq!(fits.iter().filter(|(_, outcome)| outcome.status == Status::Ran).count(), 4);
     assert_eq!(fits.iter().filter(|(_, outcome)| outcome.status == Status::Cached).count(), 4);
+}
+
+/// The most fits of fake stages that had started and not finished.
+#[derive(Default)]
+struct Crowd {
+    running: BTreeSet<TaskId>,
+    most: usize,
+}
+
+impl Observer for Crowd {
+    fn started(&mut self, plan: &Plan, task: TaskId) {
+        if plan.pipeline.nodes[plan.task(task).node].kind.name == "fake" && plan.task(task).work.phase() == "fit" {
+            self.running.insert(task);
+            self.most = self.most.max(self.running.len());
+        }
+    }
+
+    fn finished(&mut self, _: &Plan, task: TaskId, _: &Outcome) {
+        self.running.remove(&task);
+    }
+}
+
+/// A million trees on this table are estimated at 2.25 GB.
+const HEAVY: &str = "trees: 1000000";
+const GB: u64 = 1_000_000_000;
+
+#[test]
+fn tasks_that_do_not_fit_together_take_turns_and_one_that_does_not_fit_at_all_still_runs() {
+    for (budget, together) in [(1, 1), (3 * GB, 1), (6 * GB, 2)] {
+        let mut crowd = Crowd::default();
+        // In the roomy run the two stages meet, so a fit cannot be over before the next one starts.
+        let meetings = ["raises: roomy-a, awaits: roomy-b", "raises: roomy-b, awaits: roomy-a"];
+        let models = if together == 2 { meetings } else { ["raises: tight-a", "raises: tight-b"] };
+        let models = models.map(|model| format!("{HEAVY}, {model}"));
+        assert!(all_ran(&run_within(Some(budget), &[&models[0], &models[1]], &[], &mut crowd)));
+        assert_eq!(crowd.most, together, "within {budget} bytes");
+    }
+}
+
+#[test]
+fn a_light_task_runs_beside_a_heavy_one_and_a_failed_task_gives_its_memory_back() {
+    let (heavy, failing) = (format!("{HEAVY}, raises: heavy, awaits: light"), format!("{HEAVY}, panics: true"));
+    let fits = run_within(Some(3 * GB), &[&failing, &heavy, "raises: light, awaits: heavy"], &[], &mut ());
+    assert!(fits.iter().all(|(stage, outcome)| (outcome.status == Status::Failed) == (stage == "m0")), "{fits:?}");
+}
+
+#[test]
+fn a_gpu_takes_as_many_folds_at_once_as_memory_has_room_for() {
+    let machine = Study::empty();
+    let model = format!("{HEAVY}, gpu: true, raises: stack");
+    assert!(all_ran(&run_within(Some(6 * GB), &[&model], &[gpu(0, None, &machine)], &mut ())));
+    let batches = BATCHES.lock().unwrap().clone();
+    assert_eq!(Vec::from_iter(batches.iter().filter(|(signal, _)| signal == "stack").map(|batch| batch.1)), [2, 2]);
+}
+
+#[test]
+fn a_memory_budget_changes_no_result() {
+    let study = Study::new();
+    study.foldwise("run study.yaml --memory 4000").exits(2).says("with its unit");
+    assert_eq!(study.run("--memory 1B --jobs 4").digests(), Study::new().run("").digests());
 }

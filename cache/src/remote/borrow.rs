@@ -44,8 +44,8 @@ impl Remote {
         }
     }
 
-    /// What this process computes, it keeps.
-    pub(crate) fn withdraw(&self, key: &Digest) {
+    /// What this run computes, it keeps.
+    pub fn withdraw(&self, key: &Digest) {
         locked(&self.offers).remove(key);
     }
 
