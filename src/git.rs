@@ -12,9 +12,13 @@ pub fn root(folder: &Path) -> Option<&Path> {
 }
 
 fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    Ok(String::from_utf8_lossy(&output_of(folder, arguments)?).into_owned())
+}
+
+fn output_of(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
     let output = Command::new("git").arg("-C").arg(folder).args(arguments).output().context("cannot start git")?;
     ensure!(output.status.success(), "git {} failed: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(output.stdout)
 }
 
 /// The commit that a revision names, if any.
@@ -25,9 +29,9 @@ pub fn commit(folder: &Path, revision: &str) -> Option<String> {
 }
 
 /// A file, named from `folder`, as it was at a commit, if it was there.
-pub fn file_at(folder: &Path, commit: &str, name: &str) -> Result<Option<String>> {
+pub fn file_at(folder: &Path, commit: &str, name: &str) -> Result<Option<Vec<u8>>> {
     let listed = git(folder, &["--literal-pathspecs", "ls-tree", "-z", commit, "--", name])?;
-    blobs(&listed).next().map(|(blob, _)| git(folder, &["cat-file", "blob", blob])).transpose()
+    blobs(&listed).next().map(|(blob, _)| output_of(folder, &["cat-file", "blob", blob])).transpose()
 }
 
 /// The text of every file whose name ends in `suffix`, in the working tree or at any branch or tag.

@@ -74,6 +74,10 @@ pub fn run<'a>(
     project.cache.create()?;
     let sharing = project.cache.share()?;
     sharing::consult(pipeline, project, &stages);
+    if options.cluster.is_some() && project.cache.remote().is_some() {
+        // A job asks no remote, and may be sent tasks that have not been looked up. This puts their records in the cache.
+        Results::new(pipeline, &project.cache).survey(&stages);
+    }
     let reasons = Reasons::new(project);
     let jobs = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
 

@@ -14,7 +14,7 @@ use super::{Context, ignore_closed_pipe, project, say};
 use crate::diff::{Diff, Gate, Scores, Stage};
 use crate::ledger::Ledger;
 use crate::lock::{self, Change, Lock};
-use crate::spec::{names, suggest};
+use crate::spec::{Reading, names, suggest};
 use crate::{Pipeline, Project, Results, Usage, git};
 
 #[derive(Args)]
@@ -114,9 +114,10 @@ fn stale_results(
         return Ok(lock::stale(after, &pipeline, &Results::new(&pipeline, &project.cache).data_at_hand()?));
     };
     let Some(commit) = git::commit(&project.folder, revision) else { return Ok(Vec::new()) };
-    let open = |path: &Path| {
+    let open = |path: &Path, reading: Reading| {
         let name = path.strip_prefix(&project.folder).unwrap_or(path).to_string_lossy();
-        git::file_at(&project.folder, &commit, &name).map_err(io::Error::other)?.ok_or(io::ErrorKind::NotFound.into())
+        let bytes = git::file_at(&project.folder, &commit, &name).map_err(io::Error::other)?;
+        reading.of(&bytes.ok_or(io::ErrorKind::NotFound)?)
     };
     let path = project.folder.join(arguments.pipeline.file_name().unwrap_or_default());
     Ok(lock::stale(after, &Pipeline::read_through(&open, &path, &[], context.kinds)?, &HashMap::new()))
@@ -128,8 +129,9 @@ fn lock_at(project: &Project, revision: &str) -> Result<Lock> {
         (Some(run), None) => Ok(run.to_lock()),
         (None, Some(commit)) => {
             let name = project.lock.file_name().unwrap_or_default().to_string_lossy();
-            let text = git::file_at(&project.folder, &commit, &name)?;
-            Lock::parse(text.unwrap_or_default()).with_context(|| format!("cannot use {name} at {revision}"))
+            let bytes = git::file_at(&project.folder, &commit, &name)?.unwrap_or_default();
+            Lock::parse(String::from_utf8_lossy(&bytes).into())
+                .with_context(|| format!("cannot use {name} at {revision}"))
         }
         (Some(_), Some(commit)) => {
             bail!(Usage(format!("`{revision}` is both a run and a git revision: write run:{revision} or {commit:.12}")))

@@ -124,7 +124,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
         true => init::QUICKSTART.to_owned(),
         false => for_table(arguments, &output).map_err(|error| Usage(with_options(&format!("{error:#}"))))?,
     };
-    let pipeline = Pipeline::read_through(&|_| Ok(text.clone()), &output, &[], context.kinds)?;
+    let pipeline = Pipeline::read_through(&|_, _| Ok(text.clone()), &output, &[], context.kinds)?;
     print_diagnostics(&pipeline.warnings);
     let file = if arguments.force { File::create(&output) } else { File::create_new(&output) };
     let written = file.and_then(|mut file| file.write_all(text.as_bytes()));

@@ -174,7 +174,15 @@ impl Definition {
         let shared = new.steps.iter().filter_map(|(name, after)| Some((Some(name), self.steps.get(name)?, after)));
         for (step, before, after) in settings.into_iter().chain(shared) {
             for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-                compare(step, key, before.get(key).cloned().into(), after.get(key).cloned().into());
+                match (before.get(key), after.get(key)) {
+                    (Some(Json::Object(before)), Some(Json::Object(after))) => {
+                        for inner in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+                            let [before, after] = [before, after].map(|it| it.get(inner).cloned().into());
+                            compare(step, &format!("{key}.{inner}"), before, after);
+                        }
+                    }
+                    (before, after) => compare(step, key, before.cloned().into(), after.cloned().into()),
+                }
             }
         }
         if self.from == new.from {

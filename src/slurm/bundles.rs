@@ -108,7 +108,7 @@ mod tests {
 
     /// Each bundle's stages and folds, once the stages up to `finished` are. A fit of `a` takes 10 s.
     fn pack(finished: &str, b: Candidate, most: usize) -> Vec<String> {
-        let pipeline = Pipeline::read_through(&|_| Ok(PIPELINE.into()), "study.yaml".as_ref(), &[], &KINDS).unwrap();
+        let pipeline = Pipeline::read_through(&|_, _| Ok(PIPELINE.into()), "study.yaml".as_ref(), &[], &KINDS).unwrap();
         let plan = Plan::new(&pipeline);
         let first = plan.tasks_of(pipeline.select(&[finished.into()]).unwrap()[0]).end;
         let name = |task| pipeline.nodes[plan.task(task).node].name.as_str();

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use foldwise_api::{Hasher, Kind, Stage};
+use foldwise_api::{Kind, Stage};
 use serde_json::Value as Json;
 
 use super::diagnostics::{Diagnostics, Span, suggest};
-use super::document::{Declared, Open, no_such_stage};
+use super::document::{Declared, Open, Reading, no_such_stage};
 use super::each::{self, Variant};
 use super::limits::{Budget, MAX_CHAIN, MAX_STAGES, chain_is_too_long};
 use super::yaml::{self, Map, Yaml};
@@ -207,10 +207,8 @@ impl Linker<'_> {
         let Stage::Model(learner) = stage else { return None };
         let mut digests = serde_json::Map::new();
         for file in learner.files() {
-            match (self.open)(&declared.folder.join(file)) {
-                Ok(text) => {
-                    _ = digests.insert(file.into(), Hasher::new("file").text(&text).finish().to_string().into())
-                }
+            match (self.open)(&declared.folder.join(file), Reading::Digest) {
+                Ok(digest) => _ = digests.insert(file.into(), format!("{digest:.32}").into()),
                 Err(error) => {
                     let span = declared.settings.get("files").map_or(&declared.span, |files| &files.span);
                     let help = "paths are relative to the pipeline file";

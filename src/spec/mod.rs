@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub use diagnostics::{Diagnostic, Diagnostics, suggest};
 use document::Document;
-pub use document::is_folder_name;
+pub use document::{Reading, is_folder_name};
 pub use each::names;
 use foldwise_api::{Kind, Learner, Stage};
 use limits::MAX_STAGE_FOLDS;
@@ -61,9 +61,13 @@ impl Pipeline {
         overrides: &[String],
         kinds: &[Kind],
     ) -> Result<Self, Diagnostics> {
-        let texts = RefCell::new(BTreeMap::new());
+        let (texts, digests) = (RefCell::new(BTreeMap::new()), RefCell::new(BTreeMap::new()));
         // A file that is asked for twice reads the same both times.
-        let open = &|path: &Path| Ok(texts.borrow_mut().entry(path.to_owned()).or_insert(open(path)?).clone());
+        let open = &|path: &Path, reading| {
+            let mut known = if reading == Reading::Text { &texts } else { &digests }.borrow_mut();
+            let read = known.get(path).cloned().map_or_else(|| open(path, reading), Ok)?;
+            Ok(known.entry(path.to_owned()).or_insert(read).clone())
+        };
         let mut diagnostics = Diagnostics::default();
         let mut document = Document::read(path, open, overrides, &mut diagnostics);
         if !document.complete {
@@ -77,7 +81,8 @@ impl Pipeline {
             return Err(diagnostics);
         }
         let name = document.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
-        let snapshot = Snapshot { path: path.into(), overrides: overrides.into(), texts: texts.take() };
+        let snapshot =
+            Snapshot { path: path.into(), overrides: overrides.into(), texts: texts.take(), digests: digests.take() };
         Ok(Self {
             path: path.into(),
             name,

@@ -7,24 +7,30 @@ use std::path::{Path, PathBuf};
 use foldwise_api::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostics, Pipeline};
+use super::document::from_disk;
+use super::{Diagnostics, Pipeline, Reading};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub(super) path: PathBuf,
     pub(super) overrides: Vec<String>,
-    /// The pipeline's file, those that it includes, and those that its stages declare.
+    /// The pipeline's file, and those that it includes.
     pub(super) texts: BTreeMap<PathBuf, String>,
+    /// Of the files that its stages declare.
+    pub(super) digests: BTreeMap<PathBuf, String>,
 }
 
 impl Snapshot {
     pub fn pipeline(&self, kinds: &[Kind]) -> Result<Pipeline, Diagnostics> {
-        let open = |path: &Path| self.texts.get(path).cloned().ok_or(ErrorKind::NotFound.into());
+        let open = |path: &Path, reading| {
+            let known = if reading == Reading::Text { &self.texts } else { &self.digests };
+            known.get(path).cloned().ok_or(ErrorKind::NotFound.into())
+        };
         Pipeline::read_through(&open, &self.path, &self.overrides, kinds)
     }
 
-    /// Whether the file on disk is no longer what was read.
+    /// Whether a declared file on disk is no longer what was read.
     pub fn is_outdated(&self, file: &Path) -> bool {
-        std::fs::read_to_string(file).ok().as_ref() != self.texts.get(file)
+        from_disk(file, Reading::Digest).ok().as_ref() != self.digests.get(file)
     }
 }

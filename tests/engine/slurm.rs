@@ -307,3 +307,15 @@ fn options_that_cannot_work_are_refused_before_anything_runs() {
     }
     assert!(!study.path(".foldwise").exists());
 }
+
+#[test]
+#[ignore = "needs the cluster that .ci/slurm starts"]
+fn jobs_train_nothing_that_a_remote_has() {
+    let (_cluster, study) = (Cluster::take(), Study::new());
+    study.add("forest: { kind: random-forest, from: scaled, trees: 3 }");
+    study.run("");
+    study.foldwise("cache push --remote shared").exits(0);
+    fs::remove_dir_all(study.path(".foldwise")).unwrap();
+    study.add("why: { kind: explain, from: forest, methods: shap }");
+    study.run(&format!("{SLURM} --remote shared")).assert_ran(&["data", "encoded", "filled", "scaled", "why"]);
+}

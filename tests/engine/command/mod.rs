@@ -19,7 +19,7 @@ fn study(settings: &str) -> Study {
 ",
         program::command_line()
     ));
-    study.write("model.txt", "first version");
+    study.write("model.txt", "first version\n");
     study
 }
 
@@ -89,11 +89,11 @@ fn an_edited_program_is_noticed_and_only_a_run_starts_it() {
     study.write(".gitignore", "starts.log\n");
     study.git("init --initial-branch=main");
     study.run_and_commit();
-    study.write("model.txt", "first version");
+    study.write("model.txt", "first version\r\n");
     study.run("").assert_ran(&[]);
 
     fs::remove_file(study.path("starts.log")).unwrap();
-    study.write("model.txt", "second version");
+    fs::write(study.path("model.txt"), b"now a binary: \xff\x00").unwrap();
     study.foldwise("validate study.yaml --data").exits(0);
     study.foldwise("status study.yaml").exits(0).says("will run").says("model.txt");
     study.foldwise("status study.yaml --check").exits(1).says("model.txt");
@@ -108,7 +108,7 @@ fn an_edited_program_is_noticed_and_only_a_run_starts_it() {
 
     // It saves the same model, but may now predict otherwise from it.
     assert_eq!(study.run_and_commit().with_status("ran").count(), 4);
-    study.foldwise("diff study.yaml HEAD~ HEAD").exits(0).says("model.txt");
+    assert!(!study.foldwise("diff study.yaml HEAD~ HEAD").exits(0).says("model.txt").stderr.contains("stale"));
     study.edit("study.yaml", "\"--nocapture\"", "\"--quiet\"");
     assert_eq!(study.run("").with_status("ran").count(), 4);
     fs::remove_file(study.path("model.txt")).unwrap();

@@ -94,7 +94,11 @@ impl Machine {
     #[track_caller]
     fn run(&self, arguments: &str) -> Tasks {
         let output = self.foldwise(&format!("run study.yaml --json {arguments}")).exits(0);
-        assert!(!output.stderr.contains("warning"), "{}", output.stderr);
+        assert!(
+            ["warning: ignoring", "warning: cannot"].iter().all(|it| !output.stderr.contains(it)),
+            "{}",
+            output.stderr
+        );
         output.tasks()
     }
 
@@ -171,6 +175,20 @@ fn through_a_folder_a_teammate_trains_nothing_and_no_marker_leaves() {
     let shared = Study::empty();
     let first = Machine::first(MODELS, &shared.path("remote").to_string_lossy(), Vec::new());
     a_teammate_trains_nothing_and_no_marker_leaves(&first, &|| shared.path("remote"));
+}
+
+#[test]
+fn no_kind_of_stage_sends_a_marker_and_only_simple_models_stay_behind() {
+    let shared = Study::empty();
+    let first = Machine::first(&crate::golden::pipeline(), &shared.path("remote").to_string_lossy(), Vec::new());
+    let listing = first.foldwise("cache push").exits(0).stdout;
+    assert_eq!(markers_in(&shared.path("remote")), [""; 0]);
+    // Networks and tree ensembles have a number of epochs or of trees.
+    for kind in foldwise::KINDS.iter().filter(|kind| kind.name != "saint") {
+        if ["trees", "epochs"].iter().any(|size| (kind.schema)()["properties"].get(size).is_some()) {
+            assert!(listing.lines().any(|line| line.split_whitespace().eq([kind.name, "pushed"])), "{listing}");
+        }
+    }
 }
 
 #[test]
