@@ -25,4 +25,4 @@ pub use locks::{Claim, FileLock};
 pub use maintenance::{Collected, Limits, Verified};
 pub use record::{Record, StoredTable};
 pub use remote::{Bundle, Listed, Location, Pushed, Remote, Shipment};
-pub use store::{Cache, Damaged, Lookup};
+pub use store::{Cache, Damaged, Lookup, digest_of};

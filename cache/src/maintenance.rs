@@ -57,7 +57,7 @@ impl Cache {
         // Records are listed first: a run beside this one stores a record's tables before the record.
         let (records, objects) = (self.entries("records")?, self.entries("objects")?);
         let mut damaged = Vec::new();
-        for entry in objects.iter().filter(|entry| self.sound_object(&entry.name).is_none()) {
+        for entry in objects.iter().filter(|entry| self.sound_file(&entry.name).is_none()) {
             damaged.push((entry.path.clone(), "the table does not match its hash"));
         }
         let present: HashSet<Digest> = objects.iter().map(|entry| entry.name).collect();

@@ -3,10 +3,11 @@
 //! Fresh memory costs more than encoding does, so both directions work on pieces that are small enough to be reused.
 
 use std::collections::{HashMap, HashSet};
+use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ArrowPrimitiveType, Float32Type, Float64Type, UInt32Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, DictionaryArray, PrimitiveArray, StringArray};
@@ -23,12 +24,22 @@ use parquet::file::reader::ChunkReader;
 /// A power of two, as a batch is, so that no batch spans two groups' dictionaries.
 const GROUP_ROWS: usize = 1 << 17;
 const BATCH_CELLS: usize = 1 << 17;
+/// A page takes over 16 bytes, which bounds the cells that a file of ours has for each byte.
+const PAGE_ROWS: usize = 20_000;
 
 pub fn encode(table: &Table) -> Result<Vec<u8>> {
+    write(table, Vec::new())
+}
+
+pub fn decode(bytes: Vec<u8>) -> Result<Table> {
+    read(bytes::Bytes::from(bytes))
+}
+
+pub(crate) fn write<W: Write + Send>(table: &Table, to: W) -> Result<W> {
     let field = |(name, column): &(String, Column)| Field::new(name, type_of(column), true);
     let schema = Arc::new(Schema::new(Vec::from_iter(table.columns().iter().map(field))));
     let options = ArrowWriterOptions::new().with_properties(properties(table)).with_skip_arrow_metadata(true);
-    let writer = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?;
+    let writer = ArrowWriter::try_new_with_options(to, schema.clone(), options)?;
     let (mut file, writers) = writer.into_serialized_writer()?;
     for (number, start) in (0..table.rows()).step_by(GROUP_ROWS).enumerate() {
         let (mut group, rows) = (file.next_row_group()?, start..table.rows().min(start + GROUP_ROWS));
@@ -49,8 +60,10 @@ fn properties(table: &Table) -> WriterProperties {
         let sample = values.iter().step_by(values.len() / SAMPLE + 1).map(|value| value.to_bits());
         sample.clone().collect::<HashSet<_>>().len() * 10 < sample.len() * 9
     };
-    let mut all =
-        WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None).set_dictionary_enabled(false);
+    let mut all = WriterProperties::builder()
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_dictionary_enabled(false)
+        .set_data_page_row_count_limit(PAGE_ROWS);
     for (name, column) in table.columns() {
         let path = || name.as_str().into();
         all = match column {
@@ -65,8 +78,7 @@ fn properties(table: &Table) -> WriterProperties {
     all.build()
 }
 
-pub fn decode(bytes: Vec<u8>) -> Result<Table> {
-    let bytes = bytes::Bytes::from(bytes);
+pub(crate) fn read(bytes: impl ChunkReader + 'static) -> Result<Table> {
     let file = ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new())?;
     let fields = file.schema().fields().clone();
     let coded = |field: &FieldRef| match field.data_type() {
@@ -76,9 +88,12 @@ pub fn decode(bytes: Vec<u8>) -> Result<Table> {
     let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields.iter().map(coded))).into());
     let file = ArrowReaderMetadata::try_new(file.metadata().clone(), options)?;
     let rows = file.metadata().file_metadata().num_rows() as usize;
+    let is_plausible = rows.saturating_mul(fields.len()) as u64 <= bytes.len().saturating_mul(PAGE_ROWS as u64 / 8);
+    ensure!(is_plausible, "it claims more values than a table of its size can have");
     let mut columns = fields.iter().map(|field| Growing::new(field.data_type(), rows)).collect::<Result<Vec<_>>>()?;
     let batch_rows = (BATCH_CELLS / fields.len().max(1)).next_power_of_two().max(256);
-    for batch in ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, file).with_batch_size(batch_rows).build()? {
+    let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, file).with_batch_size(batch_rows);
+    for batch in batches.with_limit(rows).build()? {
         columns.iter_mut().zip(batch?.columns()).for_each(|(column, array)| column.add(array));
     }
     Ok(fields.iter().zip(columns).fold(Table::new(), |table, (field, column)| table.with(field.name(), column.end())))

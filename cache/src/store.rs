@@ -1,7 +1,7 @@
 //! Storing and finding records, tables and documents.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -10,12 +10,16 @@ use anyhow::{Context, Result};
 use foldwise_table::{Artifact, Digest, Table};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
 
 use crate::sealed::{seal, unseal};
 use crate::{Record, Remote, StoredTable, parquet_file};
 
 /// How stale a record's time of last use may be. Writing it at every hit would double the cost of a rerun.
 const LAST_USE_PRECISION: Duration = Duration::from_secs(3600);
+
+/// A larger file is written and read in pieces, since finding memory for it costs more than passing over it twice.
+const MOST_HELD: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Cache {
@@ -115,7 +119,7 @@ impl Cache {
             for table in record.tables.iter().filter(|table| !record.is_borrowed || self.has_table(table)) {
                 let object = fs::metadata(self.object_path(&table.object)).ok().filter(|it| it.len() == table.bytes)?;
                 if object.modified().ok()? > last_use {
-                    self.sound_object(&table.object)?;
+                    self.sound_file(&table.object)?;
                     touch = true;
                 }
             }
@@ -128,24 +132,46 @@ impl Cache {
     }
 
     pub fn put<Facts: Serialize>(&self, key: Digest, artifact: &Artifact, facts: Facts) -> Result<Record<Facts>> {
-        let mut tables = Vec::new();
-        for (name, table) in &artifact.tables {
-            let bytes = parquet_file::encode(table).with_context(|| format!("cannot store the table `{name}`"))?;
+        self.put_written(key, self.put_tables(artifact)?, artifact.notes.clone(), facts)
+    }
+
+    /// The first half of [`Self::put`].
+    pub fn put_tables(&self, artifact: &Artifact) -> Result<Vec<StoredTable>> {
+        let put = |(name, table): &(String, Table)| {
+            let (object, bytes) = self.put_table(table).with_context(|| format!("cannot store the table `{name}`"))?;
+            let (name, digest, holds_rows) = (name.clone(), table.digest(), table.holds_rows());
+            Ok(StoredTable { name, digest, object, bytes, holds_rows, is_left_out: false, is_borrowed: false })
+        };
+        artifact.tables.iter().map(put).collect()
+    }
+
+    fn put_table(&self, table: &Table) -> Result<(Digest, u64)> {
+        if (table.rows() * table.columns().len() * size_of::<f64>()) as u64 <= MOST_HELD {
+            let bytes = parquet_file::encode(table)?;
             let object = Digest::of_bytes(&bytes);
-            self.write_if_changed(&self.object_path(&object), &bytes)?;
-            let (digest, holds_rows) = (table.digest(), table.holds_rows());
-            let (name, bytes) = (name.clone(), bytes.len() as u64);
-            tables.push(StoredTable {
-                name,
-                digest,
-                object,
-                bytes,
-                holds_rows,
-                is_left_out: false,
-                is_borrowed: false,
-            });
+            return self.write_if_changed(&self.object_path(&object), &bytes).map(|()| (object, bytes.len() as u64));
         }
-        let record = Record { key, tables, notes: artifact.notes.clone(), facts, is_borrowed: false, stands_for: None };
+        let write = || {
+            let file = self.incoming()?;
+            parquet_file::write(table, BufWriter::with_capacity(1 << 18, file.as_file()))?.flush()?;
+            let (object, bytes) = (digest_of(file.reopen()?)?, file.as_file().metadata()?.len());
+            if self.sound_file(&object).is_none() {
+                publish(file, &self.object_path(&object))?;
+            }
+            anyhow::Ok((object, bytes))
+        };
+        write().with_context(|| self.unwritable())
+    }
+
+    /// The second half of [`Self::put`].
+    pub fn put_written<Facts: Serialize>(
+        &self,
+        key: Digest,
+        tables: Vec<StoredTable>,
+        notes: Vec<String>,
+        facts: Facts,
+    ) -> Result<Record<Facts>> {
+        let record = Record { key, tables, notes, facts, is_borrowed: false, stands_for: None };
         self.remote().inspect(|remote| remote.withdraw(&key));
         self.put_record(&record).map(|()| record)
     }
@@ -163,15 +189,19 @@ impl Cache {
     /// Fails with [`Damaged`] if the file is not what was stored.
     pub fn read_table(&self, stored: &StoredTable) -> Result<Table> {
         let path = self.object_path(&stored.object);
-        let bytes = match self.sound_object(&stored.object) {
-            Some(bytes) => bytes,
-            None if !self.has_table(stored) => self.demand(stored)?,
+        let decoded = match stored.bytes > MOST_HELD {
+            true => self.sound_file(&stored.object).map(parquet_file::read),
+            false => self.sound_object(&stored.object).map(parquet_file::decode),
+        };
+        let decoded = match decoded {
+            Some(decoded) => decoded,
+            None if !self.has_table(stored) => parquet_file::decode(self.demand(stored)?),
             None => {
                 fs::remove_file(&path).ok();
                 return Err(Damaged(format!("{} was damaged", path.display())).into());
             }
         };
-        let table = parquet_file::decode(bytes).with_context(|| format!("cannot read {}", path.display()))?;
+        let table = decoded.with_context(|| format!("cannot read {}", path.display()))?;
         // The file may be here as another record's.
         if stored.is_borrowed && table.digest() != stored.digest {
             self.remote().inspect(|remote| remote.refuse("a record that names another's table"));
@@ -218,6 +248,11 @@ impl Cache {
         fs::read(self.object_path(object)).ok().filter(|bytes| Digest::of_bytes(bytes) == *object)
     }
 
+    /// Open, so that what is read is what was hashed even if the file is replaced.
+    pub(crate) fn sound_file(&self, object: &Digest) -> Option<File> {
+        File::open(self.object_path(object)).ok().filter(|file| digest_of(file).is_ok_and(|digest| digest == *object))
+    }
+
     fn sharded(&self, folder: &str, name: &Digest) -> PathBuf {
         let name = name.to_string();
         self.root.join(folder).join(&name[..2]).join(name)
@@ -230,16 +265,32 @@ impl Cache {
 
     pub(crate) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let write = || {
-            // Unlike a default temporary file, this one follows the umask, so that a team can share a cache.
-            let create = |path: &Path| File::create_new(path);
-            let mut file = tempfile::Builder::new().make_in(self.root.join("incoming"), create)?;
+            let mut file = self.incoming()?;
             file.as_file_mut().write_all(bytes)?;
-            // Closed first, which is when NFS sends the bytes: no other machine may see the name without them.
-            file.into_temp_path().persist(path).or_else(|failed| {
-                fs::create_dir_all(path.parent().unwrap_or(path))?;
-                failed.path.persist(path).map_err(|failed| failed.error)
-            })
+            publish(file, path)
         };
-        write().with_context(|| format!("cannot write to the cache {}", self.root.display()))
+        write().with_context(|| self.unwritable())
     }
+
+    /// Unlike a default temporary file, this one follows the umask, so that a team can share a cache.
+    fn incoming(&self) -> io::Result<NamedTempFile> {
+        tempfile::Builder::new().make_in(self.root.join("incoming"), |path| File::create_new(path))
+    }
+
+    fn unwritable(&self) -> String {
+        format!("cannot write to the cache {}", self.root.display())
+    }
+}
+
+fn publish(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    // Closed first, which is when NFS sends the bytes: no other machine may see the name without them.
+    file.into_temp_path().persist(path).or_else(|failed| {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        failed.path.persist(path).map_err(|failed| failed.error)
+    })
+}
+
+/// [`Digest::of_bytes`] of all that can be read, a piece at a time.
+pub fn digest_of(source: impl Read) -> io::Result<Digest> {
+    blake3::Hasher::new().update_reader(source)?.finalize().to_hex().parse().map_err(io::Error::other)
 }

@@ -28,7 +28,7 @@ impl Results<'_> {
     }
 
     /// Whether the facts have all that the engine takes for granted of such a task.
-    fn suits(&self, task: TaskId, facts: &Facts) -> bool {
+    pub(super) fn suits(&self, task: TaskId, facts: &Facts) -> bool {
         let Task { node, work } = self.plan.task(task);
         match work {
             Work::Load => facts.data.as_ref().is_some_and(|it| it.positive.is_none_or(|p| p < it.class_counts.len())),

@@ -8,7 +8,7 @@ use foldwise_data::{Cohort, Form, Load, Patients, Unseen, copied_rows};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::{Results, check_answers, read_files};
+use super::{Results, check_answers};
 use crate::fitted::Fitted;
 use crate::spec::NodeId;
 
@@ -52,9 +52,7 @@ impl Results<'_> {
         let node = self.node(source);
         ensure!(node.kind.name == "load", "new rows can be read only for a table that `load` read");
         let settings = Load::deserialize(&node.settings)?;
-        let files = read_files(&settings, &node.folder, false)?;
-        let is_same = self.load_key(source, &files) == self.source_key(source);
-        ensure!(is_same, "the file of `{}` changed during the run: run it again", node.name);
+        let files = self.reread_files(source, &settings, self.source_key(source))?;
         Ok(Reread { settings, files })
     }
 

@@ -78,12 +78,16 @@ impl Results<'_> {
 
     fn load(&self, task: TaskId, key: Digest, source: &dyn Source) -> Result<()> {
         let node = self.plan.task(task).node;
-        let files = self.take_files(node).context("the table's files were not read")?;
+        let files = self.take_files(node).map_or_else(|| self.reread_files(node, source, key), Ok)?;
         let artifact = source.read(files, &self.plan.pipeline.group_columns(node))?;
-        let data = source.restore(artifact.clone())?;
-        let facts = Facts { data: Some(content::of_dataset(&data)), ..Facts::default() };
+        // The tables are written first, so that their values can then be moved and need no copy.
+        let (tables, notes) = (self.cache.put_tables(&artifact)?, artifact.notes.clone());
+        let data = source.restore(artifact)?;
+        let facts =
+            Facts { data: Some(content::of_dataset(&data)), device: Device::Cpu.to_string(), ..Facts::default() };
         self.datasets[node].get_or_init(|| Arc::new(data));
-        self.store(task, key, &artifact, facts, Device::Cpu)
+        self.finish(task, self.cache.put_written(key, tables, notes, facts)?);
+        Ok(())
     }
 
     /// What each `load` stage whose files are here gives now. Stores and downloads nothing.

@@ -13,10 +13,8 @@
 //! Names of stages, paths, times, `--jobs` and the device are in no key, except that tables which name models are keyed
 //! by those names.
 
-use std::fs;
-
-use anyhow::{Context, Result};
-use foldwise_api::{Digest, Hasher, Source, SourceFile, Stage};
+use anyhow::Result;
+use foldwise_api::{Digest, Hasher, Stage};
 
 use super::Results;
 use crate::plan::{Place, Task, TaskId, Work};
@@ -32,12 +30,7 @@ impl Results<'_> {
         let node = self.node(id);
         let mut key = self.key_start(task);
         match (work, &node.stage) {
-            (_, Stage::Source(source)) => {
-                let files = read_files(source.as_ref(), &node.folder, download)?;
-                let key = self.load_key(id, &files);
-                self.files.lock().map(|mut held| held.insert(id, files)).ok();
-                return Ok(key);
-            }
+            (_, Stage::Source(source)) => return self.hash_files(id, source.as_ref(), download),
             (Work::Trial { trial, place }, _) => return self.sample(id, place).trial_key(id, trial as usize),
             (Work::Fit(place), Stage::Search(_)) => {
                 key.digest(&self.passed_on(node.inputs[0], place)).digest(&self.sample(id, place).refit_key(id));
@@ -75,7 +68,7 @@ impl Results<'_> {
         Ok(key.finish())
     }
 
-    fn key_start(&self, task: TaskId) -> Hasher {
+    pub(super) fn key_start(&self, task: TaskId) -> Hasher {
         let Task { node, work } = self.plan.task(task);
         let mut key = Hasher::new(work.phase());
         key.number(ENGINE_VERSION).number(self.seed(task));
@@ -83,13 +76,6 @@ impl Results<'_> {
             key.digest(&self.node(node).identity);
         }
         key
-    }
-
-    pub(super) fn load_key(&self, source: NodeId, files: &[SourceFile]) -> Digest {
-        let mut key = self.key_start(self.plan.tasks_of(source).start);
-        files.iter().fold(key.number(files.len() as u64), |key, file| key.values(&file.bytes));
-        self.plan.pipeline.group_columns(source).iter().for_each(|column| _ = key.text(column));
-        key.finish()
     }
 
     /// From the seed's value, the fold and the kind, so that neither scheduling nor other stages move it.
@@ -160,15 +146,4 @@ impl Results<'_> {
 
 pub(super) fn derive_seed(seed: u64, fold: u32, purpose: &str) -> u64 {
     Hasher::new("seed").number(seed).number(fold.into()).text(purpose).finish().to_seed()
-}
-
-/// Whole files, on every run: times of modification are never trusted.
-pub fn read_files(source: &dyn Source, folder: &std::path::Path, download: bool) -> Result<Vec<SourceFile>> {
-    let read = |path: std::path::PathBuf| {
-        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(SourceFile { path, bytes })
-    };
-    let files = source.locate(folder, download)?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
-    source.verify(&files)?;
-    Ok(files)
 }

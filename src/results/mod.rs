@@ -6,6 +6,7 @@ mod cohorts;
 mod content;
 mod execute;
 mod facts;
+mod files;
 mod held_out;
 mod keys;
 mod memo;
@@ -22,9 +23,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
 pub use facts::{DataFacts, Facts, FoldFacts};
+pub use files::read_files;
 use foldwise_api::{Dataset, Digest, Hasher, SourceFile, Stage};
 use foldwise_cache::{Cache, Lookup, Record};
-pub use keys::read_files;
 use memo::Memo;
 pub(crate) use predictions::check_answers;
 pub use sample::Sample;
@@ -37,7 +38,7 @@ pub struct Results<'a> {
     pub plan: Plan<'a>,
     cache: Cache,
     done: Vec<OnceLock<Done>>,
-    /// Each `load` stage's files, from when they are hashed until they are parsed, so that both see the same bytes.
+    /// Each `load` stage's files, from when they are hashed until they are parsed.
     files: Mutex<HashMap<NodeId, Vec<SourceFile>>>,
     /// By `load` stage.
     datasets: Vec<OnceLock<Arc<Dataset>>>,
@@ -102,6 +103,8 @@ impl<'a> Results<'a> {
             Lookup::Hit(record) => {
                 if record.is_borrowed {
                     self.accept(task, &record)?;
+                } else if !self.suits(task, &record.facts) {
+                    return Err(Miss::Damaged);
                 }
                 self.finish(task, record);
                 Ok(())
@@ -128,10 +131,6 @@ impl<'a> Results<'a> {
         if self.node(self.plan.task(task).node).parents.is_empty() {
             self.take_files(self.plan.task(task).node);
         }
-    }
-
-    fn take_files(&self, source: NodeId) -> Option<Vec<SourceFile>> {
-        self.files.lock().ok()?.remove(&source)
     }
 
     /// Fetches all that the cache has of these stages, which are closed under parents. Computes and downloads nothing.
