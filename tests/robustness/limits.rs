@@ -1,6 +1,11 @@
 //! What is past a limit of `docs/limits.md` is refused by name, within a gibibyte of address space.
 
-use crate::support::{Output, PIPELINE, Study};
+use std::fs;
+use std::io::{Cursor, Read, Write};
+
+use zip::write::SimpleFileOptions;
+
+use crate::support::{Output, PIPELINE, Study, repository};
 
 fn capped(study: &Study, arguments: &str) -> Output {
     let mut shell = study.command("sh");
@@ -57,6 +62,48 @@ fn includes_and_errors() {
     capped(&study, "validate study.yaml").exits(2).says("may have 100 files");
     study.write("study.yaml", &"seed: 1\n".repeat(5000));
     capped(&study, "validate study.yaml --format github").exits(2).says("found 100 errors");
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(repository().join("stages/data/tests/data/fixtures").join(name)).unwrap()
+}
+
+/// The fixture's workbook, with these rows at the end of each sheet and, if asked, a part that overstates its size.
+fn workbook(rows: &str, overstates: bool) -> Vec<u8> {
+    let mut old = zip::ZipArchive::new(Cursor::new(fixture("second_sheet.xlsx"))).unwrap();
+    let mut new = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for place in 0..old.len() {
+        let (mut part, mut text) = (old.by_index(place).unwrap(), String::new());
+        part.read_to_string(&mut text).unwrap();
+        new.start_file(part.name().unwrap(), SimpleFileOptions::default()).unwrap();
+        new.write_all(text.replace("</sheetData>", &format!("{rows}</sheetData>")).as_bytes()).unwrap();
+    }
+    let mut bytes = new.finish().unwrap().into_inner();
+    if overstates {
+        let entry = bytes.windows(4).position(|it| it == b"PK\x01\x02").unwrap();
+        bytes[entry + 24..][..4].copy_from_slice(&(3_u32 << 30).to_le_bytes());
+    }
+    bytes
+}
+
+#[test]
+fn tables() {
+    let attributes = lines(50_000, |n| format!("@attribute a{n} real"));
+    for (table, limit) in [
+        (fixture("mebibyte.csv.gz").repeat(300), "unpacks to over 256 MiB"),
+        (workbook("", true), "unpacks to over 256 MiB"),
+        (workbook(r#"<row r="1000000"><c r="CA1000000"><v>1</v></c></row>"#, false), "delete stray cells"),
+        (fixture("billions.parquet"), "more than 2147483648 values"),
+        (format!("@relation r\n{attributes}@data\n{}", "{}\n".repeat(50_000)).into(), "more than 2147483648 values"),
+        (format!("x,outcome{}\n{}", ",".repeat(50_000), "1,a\n".repeat(50_000)).into(), "more than 2147483648 values"),
+        (format!("x,outcome{}\n{}", ",".repeat(5000), "1,a\n".repeat(50_000)).into(), "do not fit in memory"),
+        (format!("x,outcome{}\n1,a\n", ",".repeat(200_000)).into(), "more than 100000 columns"),
+        (format!("x,outcome\n{}", lines(5000, |n| format!("{},{}", n % 7, n % 1001))).into(), "1001 labels"),
+    ] {
+        let study = Study::new();
+        fs::write(study.path("table.csv"), table).unwrap();
+        capped(&study, "run study.yaml --jobs 1").exits(1).says(limit);
+    }
 }
 
 #[test]

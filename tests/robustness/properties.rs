@@ -201,12 +201,14 @@ proptest! {
 }
 
 #[test]
-fn a_table_of_several_row_groups_comes_back_from_the_cache() {
+fn a_table_too_large_to_hold_as_a_file_comes_back_from_the_cache() {
     let rows = 0..300_000_u32;
     let text =
         Text::from_options(rows.clone().map(|row| (row % 7 > 0).then(|| (row * 31 % (1 + row / 3)).to_string())));
     let numbers = Vec::from_iter(rows.clone().map(|row| if row % 5 == 0 { f64::NAN } else { row.into() }));
     let table = Table::new().with("text", text).with("number", numbers).with("row", Vec::from_iter(rows));
+    let noise = |place: u32| Vec::from_iter((0..300_000).map(|row| f64::from(row + place).sqrt()));
+    let table = (0..7).fold(table, |table, place| table.with(format!("x{place}"), noise(place)));
     assert_eq!(through_the_cache(table.clone()).digest(), table.digest());
 }
 
@@ -243,4 +245,21 @@ proptest! {
         prop_assert_eq!(ran("fit"), (0..3).filter(|&fold| fold != tested_in).collect());
         prop_assert_eq!(ran("predict").len(), 3);
     }
+}
+
+#[test]
+fn a_file_too_large_to_hold_is_keyed_by_its_content_too() {
+    let study = Study::of("stages:\n  data: { kind: load, path: table.csv, target: outcome, drop: note }\n");
+    let row = |number: usize| format!("{number}.5,{},{}\n", "x".repeat(1 << 20), number % 2);
+    let table = format!("age,note,outcome\n{}", (0..17).map(row).collect::<String>());
+    for (text, ran) in [(&table, &["data"][..]), (&table, &[]), (&table.replace("16.5", "61.5"), &["data"])] {
+        study.write("table.csv", text);
+        study.run("").assert_ran(ran);
+    }
+}
+
+#[test]
+fn a_table_that_packs_to_almost_nothing_comes_back_from_the_cache() {
+    let table = Table::new().with("gaps", vec![NULL_INDEX; 1 << 20]);
+    assert_eq!(through_the_cache(table.clone()).digest(), table.digest());
 }

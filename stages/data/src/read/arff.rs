@@ -61,7 +61,9 @@ impl Arff {
     /// Adds the rows of a piece that ends with a line.
     pub fn add(&mut self, reader: &mut Reader, text: &str) -> Result<()> {
         let rows = lines(text).map(|(number, line)| (self.above + number, line)).filter(|it| it.0 > self.header_lines);
-        for (number, line) in rows.take(if reader.names_only { 0 } else { usize::MAX }) {
+        let rows = Vec::from_iter(rows.take(if reader.names_only { 0 } else { usize::MAX }));
+        reader.expect_rows(rows.len())?;
+        for (number, line) in rows {
             let cells = row(line, &self.first_levels).with_context(|| format!("line {number}"))?;
             reader.columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell.as_bytes()));
             reader.end_row(number);

@@ -7,6 +7,7 @@ use csv::{ByteRecord, Position, ReaderBuilder};
 
 use super::Reader;
 use super::records::{Records, Top};
+use crate::limits::MAX_COLUMNS;
 use crate::load::Load;
 
 /// In order of preference. A comma comes late, since it also stands within the numbers that the others delimit.
@@ -57,8 +58,9 @@ impl Delimited {
         let (delimiter, records) = (self.delimiter, &mut self.records);
         let mut rows = Rows::new(text, delimiter);
         (rows.above, rows.line) = self.lines;
-        let lines = 1 + memchr::memchr_iter(b'\n', text.as_bytes()).count();
-        reader.expect_rows(lines.min(text.len() / reader.columns.len().max(1)));
+        let [feeds, returns] = [b'\n', b'\r'].map(|end| move || memchr::memchr_iter(end, text.as_bytes()).count());
+        let lines = 1 + if text.contains('\n') { feeds() } else { returns() };
+        reader.expect_rows(lines.min(text.len() / records.named.max(1)))?;
         loop {
             while let Some(mut line) = rows.plain_line(|number, cells, line| records.surely_admits(number, cells, line))
             {
@@ -83,7 +85,9 @@ impl Delimited {
 
 fn top(text: &str, delimiter: u8, settings: &Load) -> Top {
     let mut rows = Rows::new(text, delimiter);
-    let cells = |record: &ByteRecord| record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+    let cells = |record: &ByteRecord| {
+        record.iter().take(MAX_COLUMNS + 1).map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
+    };
     Top::of(std::iter::from_fn(|| rows.advance().then(|| (rows.line, cells(&rows.record)))), settings)
 }
 

@@ -36,7 +36,7 @@ pub fn read(reader: &mut Reader, bytes: &[u8]) -> Result<()> {
 /// Unpacks each part into nothing, since the size that it declares binds no one.
 fn check_archive(bytes: &[u8]) -> Result<()> {
     let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(bytes)) else { return Ok(()) };
-    let (limit, mut total) = (Unpacked::of(bytes), 0_u64);
+    let (limit, mut total) = (Unpacked::of(bytes.len() as u64), 0_u64);
     for place in 0..archive.len() {
         let Ok(part) = archive.by_index(place) else { continue };
         limit.check(total.saturating_add(part.size()), ADVICE)?;
@@ -79,7 +79,7 @@ fn choose_sheet(bytes: &[u8], settings: &Load, notes: &mut Vec<String>) -> Resul
     let (mut tables, mut total) = (Vec::new(), 0);
     for sheet in all.iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
         if settings.sheet.as_ref().map_or(sheet.visible == SheetVisible::Visible, |name| *name == sheet.name) {
-            let cells = grid(&mut book, &sheet.name, Unpacked::of(bytes), &mut total);
+            let cells = grid(&mut book, &sheet.name, Unpacked::of(bytes.len() as u64), &mut total);
             let cells = cells.with_context(|| format!("sheet `{}`", sheet.name))?;
             let top = Top::of(rows(&cells).map(|(line, row)| (line, row.iter().map(text).collect())), settings);
             tables.push((&sheet.name, cells, top));

@@ -14,18 +14,16 @@ pub mod stream;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use encoding_rs::Encoding;
 
 pub use self::cells::{Cells, into_numbers};
+use crate::limits::{MAX_COLUMNS, MAX_VALUES, Unpacked};
 use crate::load::Load;
 use crate::words;
-
-const MAX_UNPACKED_BYTES: u64 = 4 << 30;
-const MAX_COLUMNS: usize = 100_000;
 
 /// Takes the rows that a reader has so far.
 pub type Drain<'a> = &'a mut dyn FnMut(&mut Reader) -> Result<()>;
@@ -80,10 +78,11 @@ impl<'a> Reader<'a> {
 
     fn add(&mut self, mut bytes: Cow<[u8]>) -> Result<()> {
         if is_gzip(&bytes) {
-            let mut unpacked = Vec::new();
-            let mut decoder = flate2::bufread::MultiGzDecoder::new(&*bytes).take(MAX_UNPACKED_BYTES + 1);
-            decoder.read_to_end(&mut unpacked).context("its gzip data is damaged")?;
-            ensure!(unpacked.len() as u64 <= MAX_UNPACKED_BYTES, "it unpacks to over 4 GiB: unpack it yourself");
+            let (mut unpacked, limit) = (Vec::new(), Unpacked::of(bytes.len() as u64));
+            match flate2::bufread::MultiGzDecoder::new(&*bytes).take(limit.most + 1).read_to_end(&mut unpacked) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => bail!("unpacked, it does not fit in memory"),
+                read => limit.check(read.context("its gzip data is damaged")? as u64, "unpack it yourself")?,
+            }
             bytes = unpacked.into();
         }
         if is_parquet(&bytes) {
@@ -98,7 +97,7 @@ impl<'a> Reader<'a> {
 
     /// Puts the columns in the order of a file that has these names. An empty name is a column without one.
     pub fn begin(&mut self, names: &[String], unit: &'static str) -> Result<()> {
-        ensure!(names.len() <= MAX_COLUMNS, "it has {} columns, and the limit is {MAX_COLUMNS}", names.len());
+        ensure!(names.len() <= MAX_COLUMNS, "it has more than {MAX_COLUMNS} columns");
         if let Some(file) = self.places.files.last_mut() {
             file.2 = unit;
         }
@@ -108,7 +107,7 @@ impl<'a> Reader<'a> {
         for (place, written) in names.iter().enumerate() {
             let name = if written.is_empty() { numbered(place) } else { written.clone() };
             if let Some(first) = seen.insert(name.clone(), place) {
-                anyhow::bail!(
+                bail!(
                     "columns {} and {} have the same name: rename one, or give all names in `columns`, with \
                      `header: true` if the file has a header and without it if not",
                     first + 1,
@@ -131,9 +130,18 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Makes room for about this many more rows, if there is that much memory.
-    pub fn expect_rows(&mut self, rows: usize) {
-        self.columns.iter_mut().for_each(|column| _ = column.values.try_reserve_exact(rows));
+    /// Makes room for up to this many more rows. A few bytes can stand for a row of any width, so this is where a vast
+    /// table is refused.
+    pub fn expect_rows(&mut self, more: usize) -> Result<()> {
+        let (rows, columns) = (self.places.rows().saturating_add(more), self.columns.len());
+        let is_within = rows.saturating_mul(columns.max(1)) <= MAX_VALUES;
+        ensure!(is_within, "{rows} rows of {columns} columns are more than {MAX_VALUES} values");
+        if !self.columns.iter_mut().all(|column| column.values.try_reserve_exact(more).is_ok()) {
+            // The message needs a little memory too.
+            self.columns.clear();
+            bail!("{rows} rows of {columns} columns do not fit in memory");
+        }
+        Ok(())
     }
 
     /// Records the line of a row whose cells have been added.
@@ -166,7 +174,7 @@ fn check_text(text: &str, encoding: &'static Encoding, is_malformed: bool, above
     let is_damaged = !is_malformed && memchr::memchr_iter(0, text.as_bytes()).count() * 10 < text.len();
     ensure!(!is_damaged, "line {line} has a NUL byte, which no text has: the file is damaged, or is no table");
     let likely = if text.contains('\0') { "utf-16le" } else { "windows-1252" };
-    anyhow::bail!(
+    bail!(
         "line {line} is not {} text: save the file as UTF-8, or name its encoding, such as `encoding: {likely}`",
         encoding.name()
     );

@@ -1,15 +1,17 @@
 //! Parquet files.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type};
 use arrow_array::{Array, make_array};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::ChunkReader;
 
 use super::{Cells, Drain, Reader};
+use crate::limits::Unpacked;
 
 /// With `drain`, the rows are handed on a few thousand at a time.
 pub fn read(reader: &mut Reader, bytes: impl ChunkReader + 'static, mut drain: Option<Drain>) -> Result<()> {
@@ -21,8 +23,14 @@ pub fn read(reader: &mut Reader, bytes: impl ChunkReader + 'static, mut drain: O
     if reader.names_only {
         return Ok(());
     }
+    let groups = file.metadata().row_groups();
+    let total = |of: fn(&RowGroupMetaData) -> i64| groups.iter().map(|it| of(it) as u64).fold(0, u64::saturating_add);
+    let rows = total(RowGroupMetaData::num_rows);
     if drain.is_none() {
-        reader.expect_rows(file.metadata().file_metadata().num_rows() as usize);
+        reader.expect_rows(rows as usize)?;
+        // The cells have their own limit, and text may be long.
+        let beyond_cells = total(RowGroupMetaData::total_byte_size).saturating_sub(16 * rows * fields.len() as u64);
+        Unpacked::of(bytes.len()).check(beyond_cells, "leave out its long texts")?;
     }
     for (column, field) in reader.columns.iter_mut().zip(&fields) {
         if matches!(field.data_type(), DataType::Dictionary(..)) {
@@ -38,9 +46,14 @@ pub fn read(reader: &mut Reader, bytes: impl ChunkReader + 'static, mut drain: O
     };
     let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields.iter().map(coded))).into());
     let file = ArrowReaderMetadata::try_new(file.metadata().clone(), options)?;
-    let mut line = 0;
-    for batch in ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, file).with_batch_size(1 << 12).build()? {
+    // Few enough that each batch reuses the memory of the last.
+    let (batch_rows, mut line) = (((1 << 19) / fields.len().max(1)).clamp(256, 1 << 12), 0);
+    for batch in ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, file).with_batch_size(batch_rows).build()? {
         let batch = batch.context("its data cannot be decoded; the compressions read are snappy and zstd")?;
+        ensure!(
+            (line + batch.num_rows()) as u64 <= rows,
+            "it is a damaged Parquet file: it has more rows than it says"
+        );
         for (column, array) in reader.columns.iter_mut().zip(batch.columns()) {
             add(column, array).with_context(|| format!("column `{}` cannot be read", column.name))?;
         }

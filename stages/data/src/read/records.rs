@@ -63,7 +63,7 @@ pub struct Records {
     header_line: usize,
     names: Vec<String>,
     /// Columns up to the last that has a name.
-    named: usize,
+    pub named: usize,
     unit: &'static str,
     /// Lines that are one remark, or the header again.
     skipped: Vec<usize>,

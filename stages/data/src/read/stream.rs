@@ -9,7 +9,8 @@ use bytes::Bytes;
 use encoding_rs::Decoder;
 
 use super::delimited::Delimited;
-use super::{Drain, MAX_UNPACKED_BYTES, Reader, arff, excel, parquet};
+use super::{Drain, Reader, arff, excel, parquet};
+use crate::limits::MAX_UNPACKED_BYTES;
 
 /// Bytes read at a time. Their cells are still in cache when a model takes them.
 const PIECE: usize = 1 << 19;
