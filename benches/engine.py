@@ -65,7 +65,7 @@ def time_foldwise(binary: str, tasks: int, folder: Path) -> None:
         print(f"  {' '.join(command)}: {1e3 * seconds([binary, *command, 'study.yaml'], folder, 11):.1f} ms")
 
 
-def time_peer(peer: str, tasks: int, folder: Path) -> None:
+def write_peers(folder: Path, tasks: int) -> None:
     edges = [("data", f"f{fold}") for fold in range(FOLDS)]
     edges += [(f"f{fold}", f"f{fold}_m{model}") for fold in range(FOLDS) for model in range(tasks // FOLDS - 1)]
     (folder / "data").write_text("x\n")
@@ -73,9 +73,13 @@ def time_peer(peer: str, tasks: int, folder: Path) -> None:
     (folder / "dvc.yaml").write_text(json.dumps({"stages": stages}))
     rules = "".join(f"rule:\n  input: '{a}'\n  output: '{b}'\n  shell: 'cp {a} {b}'\n" for a, b in edges)
     (folder / "Snakefile").write_text(f"rule all:\n  input: {[out for _, out in edges]}\n{rules}")
+
+
+def time_peer(peer: str, tasks: int, folder: Path) -> None:
+    write_peers(folder, tasks)
     if peer == "dvc":
         seconds(["dvc", "init", "-q", "--no-scm"], folder)
-    report(peer, len(edges), seconds(PEERS[peer], folder), seconds(PEERS[peer], folder, 3))
+    report(peer, tasks, seconds(PEERS[peer], folder), seconds(PEERS[peer], folder, 3))
 
 
 def time_scaling(binary: str, folder: Path) -> None:
