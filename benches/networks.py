@@ -19,6 +19,8 @@ def main() -> None:
     print("| Columns | Work | foldwise | PyTorch | Ratio |\n|---|---|---|---|---|")
     for columns in sys.argv[1:] or ["28"]:
         ours, theirs = (json.loads(subprocess.check_output([*it, columns], cwd=ROOT)) for it in (OURS, THEIRS))
+        for name, rate in ours.pop("steps").items():
+            ours[f"bare steps, {name}"], theirs[f"bare steps, {name}"] = rate, theirs["train"]
         for work, rate in ours.items():
             print(f"| {columns} | {work} | {rate:,} | {theirs[work]:,} | {rate / theirs[work]:.1f}x |")
 
