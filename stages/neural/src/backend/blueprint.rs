@@ -85,7 +85,7 @@ pub struct Blueprint {
     pub widths: Vec<usize>,
     /// For each column, whether its inputs are indicators of levels.
     pub categorical: Vec<bool>,
-    /// The inputs of each token. Unless a network changes it, a leading token has none and then each column has a token.
+    /// The inputs of each token. Unless a network changes it, a leading token has none, then each column has one.
     pub tokens: Vec<Range<usize>>,
     pub classes: usize,
     /// Each after those that it follows from.

@@ -74,7 +74,7 @@ pub trait Backend {
     /// As [`Self::linear`], with a layer for each token. The layers' weights lie one below another, as do their biases.
     fn linear_by_token(&mut self, x: Rows, layers: Linear) -> Rows;
 
-    /// `activation(x * gain + bias)`, with a row of `gain` and of `bias` for each token. An `x` of one token is repeated.
+    /// `activation(x * gain + bias)`, with a row of `gain` and of `bias` for each token. A lone token is repeated.
     fn rescale(&mut self, x: Rows, gain: Weights, bias: Option<Weights>, activation: Activation) -> Rows;
 
     /// `(x + branch) * scale`.

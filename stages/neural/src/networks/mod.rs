@@ -53,10 +53,12 @@ impl Architecture {
             Self::Transformer(shape) => shape.build(&mut blueprint, dropout)?,
             Self::Mlp(shape) => shape.build(&mut blueprint, dropout),
             Self::TabM(shape) => shape.build(&mut blueprint, dropout),
-            Self::TabNet(shape) => shape.build(&mut blueprint, dropout),
+            Self::TabNet(shape) => shape.build(&mut blueprint, dropout)?,
             Self::TabTransformer(shape) => shape.build(&mut blueprint, dropout)?,
             Self::Saint(shape) => shape.build(&mut blueprint, dropout)?,
         };
+        // A stored model's sizes have not been through the schema.
+        ensure!(blueprint.matrices.iter().all(|matrix| matrix.size() > 0), "the network has a layer of no size");
         let weights: usize = blueprint.matrices.iter().map(|matrix| matrix.size()).sum();
         ensure!(
             weights <= MAX_WEIGHTS,

@@ -1,4 +1,4 @@
-//! SAINT (Somepalli et al., 2021): attention among a row's columns, then among rows. It is trained without pre-training.
+//! SAINT (Somepalli et al., 2021): attention among a row's columns, then among rows. It has no pre-training.
 
 use anyhow::Result;
 use foldwise_api::Problem;

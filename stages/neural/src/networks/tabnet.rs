@@ -2,6 +2,7 @@
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
+use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +58,8 @@ fn linear(blueprint: &mut Blueprint, name: &str, [inputs, outputs]: [usize; 2], 
 }
 
 impl TabNet {
-    pub(super) fn build(&self, blueprint: &mut Blueprint, dropout: f32) -> Box<dyn Network> {
+    pub(super) fn build(&self, blueprint: &mut Blueprint, dropout: f32) -> Result<Box<dyn Network>> {
+        ensure!(self.steps > 0, "TabNet needs a step");
         (blueprint.group, blueprint.can_be_padded) = (Some(self.ghost_batch_size), false);
         let (inputs, width) = (blueprint.inputs(), 2 * self.width);
         let pair = |blueprint: &mut Blueprint, name: &str, inputs: usize| {
@@ -83,7 +85,7 @@ impl TabNet {
         };
         let steps = (1..=self.steps).map(step).collect();
         let head = linear(blueprint, "head", [self.width, blueprint.classes], 1.0);
-        Box::new(Steps { settings: self.clone(), first, steps, head })
+        Ok(Box::new(Steps { settings: self.clone(), first, steps, head }))
     }
 }
 

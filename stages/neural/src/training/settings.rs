@@ -26,8 +26,8 @@ impl Defaults for () {
 pub struct Training<Kind: Defaults = ()> {
     /// What the network is given for each numeric column.
     pub embedding: Embedding,
-    /// The most inputs that a `piecewise-linear` or `periodic` embedding adds for a column. Tied values and small tables
-    /// get fewer bins: a bin has at least 32 rows.
+    /// The most inputs that a `piecewise-linear` or `periodic` embedding adds for a column. Tied values and small
+    /// tables get fewer bins: a bin has at least 32 rows.
     #[schemars(range(min = 1, max = 1024))]
     pub bins: usize,
     /// The most passes over the training rows.

@@ -96,7 +96,8 @@ kernel! {
     ) {
         let (x, dy, stride) = (vectors(simd, batch.values), vectors_mut(simd, dy), batch.shape.stride());
         for (place, &gain) in gain.iter().enumerate() {
-            let (mean, scale) = (splat(simd, statistics[0][place]), (statistics[1][place] + NORM_EPSILON).sqrt().recip());
+            let mean = splat(simd, statistics[0][place]);
+            let scale = (statistics[1][place] + NORM_EPSILON).sqrt().recip();
             let (mut total, mut along) = (splat(simd, 0.0), splat(simd, 0.0));
             for group in 0..batch.shape.groups {
                 total += dy[group * stride + place];

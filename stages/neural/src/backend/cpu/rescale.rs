@@ -70,7 +70,8 @@ kernel! {
             let sums = &mut vectors_mut(simd, sums)[line % shape.tokens * shape.stride()..][..shape.width];
             let is_first = line < shape.tokens;
             if let Some(x) = x {
-                for ((sum, &dy), &x) in sums.iter_mut().zip(dy).zip(&vectors(simd, x)[line / copies * shape.stride()..]) {
+                let x = &vectors(simd, x)[line / copies * shape.stride()..];
+                for ((sum, &dy), &x) in sums.iter_mut().zip(dy).zip(x) {
                     *sum = dy.mul_add(x, if is_first { splat(simd, 0.0) } else { *sum });
                 }
             } else {

@@ -32,8 +32,8 @@ pub fn sparsemax(tape: &mut Tape, x: Rows, entropy_cost: f32) -> Rows {
 }
 
 kernel! {
-    /// Michelot's method, which needs no sorting: the threshold rises until no more places fall below it. A row that has
-    /// settled keeps its threshold while those beside it go on.
+    /// Michelot's method, which needs no sorting: the threshold rises until no more places fall below it. A row that
+    /// has settled keeps its threshold while those beside it go on.
     fn forward<S>(simd, y: &mut [f32], x: &[f32], shape: Shape) {
         let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
         let lines = vectors_mut(simd, y).chunks_exact_mut(shape.stride());
