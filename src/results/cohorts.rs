@@ -151,14 +151,16 @@ impl Results<'_> {
         if !patients.iter().any(|it| is_compared(&it)) {
             notes.push(format!("no identifier was compared with those of `{study}`: `identifiers` names one"));
         }
-        if !rules.allows_identical_rows {
-            let copied = copied_rows(&common_features(self.rows_under_split(split)?.frame, &frame), &frame)?;
+        let (copied, are_chance) = copied_rows(&common_features(self.rows_under_split(split)?.frame, &frame), &frame)?;
+        if !copied.is_empty() {
+            let alike = format!("{} have all the features of a row of `{study}`", found(&copied));
             ensure!(
-                copied.is_empty(),
-                "{} have all the features of a row of `{study}`, which is more than chance explains: remove those \
-                 patients from one table or, if they are other people, set `allow_identical_rows: true`",
-                found(&copied)
+                are_chance || rules.allows_identical_rows,
+                "{alike}, which is more than chance explains: remove those patients from one table or, if they are other \
+                 people, set `allow_identical_rows: true`"
             );
+            let why = if are_chance { "chance can explain" } else { "`allow_identical_rows` allows" };
+            notes.push(format!("{alike}, which {why}: if they are the same patients, the scores flatter the models"));
         }
         let patients = resampled_units(patients, frame.rows(), &mut notes);
         Ok(Admitted { rows: Rows { frame, labels: labels.into() }, patients, notes })

@@ -81,7 +81,7 @@ fn patients_who_are_in_both_are_refused() {
 
     study.write("other.csv", &rows(88..150).replace('P', "Q"));
     refusal(&study).says("2 of its 62 rows").says("allow_identical_rows");
-    study.run("--set scores.allow_identical_rows=true");
+    study.foldwise("run study.yaml --set scores.allow_identical_rows=true").exits(0).says("the scores flatter");
 }
 
 #[test]

@@ -90,8 +90,8 @@ impl Cohort<'_> {
     }
 }
 
-/// The rows of `cohort` that have the features of a row of `training`, unless chance explains that many.
-pub fn copied_rows(training: &Frame, cohort: &Frame) -> Result<Vec<u32>> {
+/// The rows of `cohort` that have the features of a row of `training`, and whether chance explains that many.
+pub fn copied_rows(training: &Frame, cohort: &Frame) -> Result<(Vec<u32>, bool)> {
     const SHUFFLES: usize = 5;
     let conform = Conform::to(training);
     let both = stacked(conform.apply(training)?, &conform.apply(cohort)?)?;
@@ -104,7 +104,7 @@ pub fn copied_rows(training: &Frame, cohort: &Frame) -> Result<Vec<u32>> {
     };
     let copied = matches(&both);
     if copied.is_empty() {
-        return Ok(copied);
+        return Ok((copied, true));
     }
 
     // Shuffling each column within each table shows how often chance makes two patients alike.
@@ -120,12 +120,16 @@ pub fn copied_rows(training: &Frame, cohort: &Frame) -> Result<Vec<u32>> {
         (0..SHUFFLES).map(|_| matches(&Frame { features: both.features.iter().map(&mut shuffle).collect() }));
     let rows = cohort.rows() as f64;
     let by_shuffling = shuffled.map(|matched| matched.len()).sum::<usize>() as f64 / (SHUFFLES as f64 * rows);
-    // Columns that depend on each other make it more often, as the training rows show among themselves.
+    // Columns that depend on each other make it more often, as the training rows show among themselves, unless
+    // those repeat so much that the table was stacked.
     let own = Copies::of(training);
-    let among_own = if own.are_chance(training) { own.repeats() as f64 / first as f64 } else { 0.0 };
-    let share = 1.0 - (1.0 - by_shuffling.max(among_own)).powi(2);
+    let is_stacked = own.repeats() * 3 > first && !own.are_chance(training);
+    let among_own = if is_stacked { 0.0 } else { own.repeats() as f64 / first as f64 };
+    // A pair of twins is one repeat but two rows with a twin, and another population may be somewhat more uniform.
+    let share = 1.0 - (1.0 - by_shuffling.max(among_own)).powi(3);
     let most = rows * share + 3.0 * (rows * share * (1.0 - share)).sqrt();
-    Ok(if copied.len() as f64 > most { copied } else { Vec::new() })
+    let are_chance = copied.len() as f64 <= most;
+    Ok((copied, are_chance))
 }
 
 fn stacked(mut frame: Frame, more: &Frame) -> Result<Frame> {

@@ -162,11 +162,24 @@ fn copied_rows_are_told_from_rows_that_are_alike_by_chance() {
     };
     for (columns, values) in [(3, 2), (6, 3), (8, 3), (10, 3), (12, 3), (5, 1000)] {
         for _ in 0..10 {
-            assert_eq!(copied_rows(&draw(500, columns, values), &draw(200, columns, values)).unwrap(), [0; 0]);
+            let [mut training, mut cohort] = [500, 200].map(|rows| draw(rows, columns, values));
+            assert!(copied_rows(&training, &cohort).unwrap().1);
+            // Columns that depend on each other make more rows alike than shuffling them would.
+            for frame in [&mut training, &mut cohort] {
+                let twins =
+                    frame.features.iter().map(|it| Feature { name: format!("{} again", it.name), ..it.clone() });
+                frame.features.extend(Vec::from_iter(twins));
+            }
+            let (alike, are_chance) = copied_rows(&training, &cohort).unwrap();
+            // A stray pair or two, where the training rows happen to have none, cannot be told from a copy.
+            assert!(are_chance || alike.len() < 6, "{columns} columns, {} rows", alike.len());
         }
     }
     let (coarse, fine) = (draw(500, 8, 3), draw(500, 5, 1000));
-    assert_eq!(copied_rows(&coarse, &coarse.take(&Vec::from_iter(0..40))).unwrap().len(), 40);
+    let first = Vec::from_iter(0..40);
+    assert_eq!(copied_rows(&coarse, &coarse.take(&first)).unwrap(), (first, false));
     let (training, cohort) = (fine.take(&Vec::from_iter(0..300)), fine.take(&Vec::from_iter((299..500).rev())));
-    assert_eq!(copied_rows(&training, &cohort).unwrap(), [200]);
+    assert_eq!(copied_rows(&training, &cohort).unwrap(), (vec![200], false));
+    let stacked = training.take(&Vec::from_iter(0..300).repeat(6));
+    assert_eq!(copied_rows(&stacked, &cohort).unwrap(), (vec![200], false));
 }
