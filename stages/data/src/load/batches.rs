@@ -106,7 +106,7 @@ impl<'a> Typist<'a> {
             let field = tally.field;
             let cells = columns.remove(&field.name).with_context(|| format!("it has no column `{}`", field.name))?;
             if field.kind == Type::Numeric && cells.decimal.is_none() {
-                cells.decimal = likely_mark(cells, &self.marks, field.decimal);
+                cells.decimal = likely_mark(cells, &self.marks, field);
             }
             features.push(tally.feature(cells.take_rows().keeping(rows), &reader.places, rows)?);
             features.extend(features.last().filter(|_| field.has_indicator).map(indicator));
@@ -130,12 +130,15 @@ impl<'a> Typist<'a> {
 }
 
 /// The decimal mark of a column whose numbers, such as `1,234`, can be read under either. Nothing if it stays in doubt.
-fn likely_mark(cells: &Cells, shown: &[Decimal], trained: Option<Decimal>) -> Option<Decimal> {
+fn likely_mark(cells: &Cells, shown: &[Decimal], field: &Field) -> Option<Decimal> {
+    let trained = field.decimal;
     let is_doubtful = |text: &&String| text.contains(['.', ',']) && number::written(text, Decimal::Point).is_some();
     match (cells.texts.iter().find(is_doubtful)?.contains(','), shown, trained) {
         (_, _, Some(trained)) if shown.contains(&trained) => Some(trained),
         (true, &[only], _) => Some(only),
         (true, [], _) => trained,
+        // Among whole numbers, 1.234 may well have a point for its thousands.
+        (false, [], _) if field.is_whole => None,
         (false, [Decimal::Point], _) | (false, [], None | Some(Decimal::Point)) => Some(Decimal::Point),
         _ => None,
     }

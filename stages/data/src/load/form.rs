@@ -56,6 +56,7 @@ pub struct Field {
     pub decimal: Option<Decimal>,
     pub date_order: Option<DateOrder>,
     pub is_percent: bool,
+    pub is_whole: bool,
 }
 
 impl Load {
@@ -113,12 +114,19 @@ impl Load {
             decimal: column.cells.decimal.or(marks.first().copied().filter(|_| marks.len() == 1)),
             date_order: self.date_order.or_else(shown_order),
             is_percent: kind == Type::Numeric && is_percent(column),
+            is_whole: kind == Type::Numeric && is_whole(column),
         }
     }
 }
 
 pub(super) fn is_percent(column: &Column) -> bool {
     column.texts().any(|(text, _)| text.contains('%'))
+}
+
+fn is_whole(column: &Column) -> bool {
+    let numbers = Reading::of(column).numbers(column.cells.values.clone());
+    !column.texts().any(|(text, _)| text.contains(['.', ',']))
+        && numbers.iter().all(|it| it.is_nan() || it.fract() == 0.0)
 }
 
 fn is_identifier(column: &Column) -> bool {

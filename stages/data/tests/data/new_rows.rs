@@ -110,6 +110,9 @@ fn columns_keep_their_types_and_rules_whatever_the_new_rows_hold() {
     gives(&form, "age,grade,seen,tsh\n50,x,,1.234\n50,x,,0.5\n", &["50 x _ 1.234 no", "50 x _ 0.5 no"]);
     gives(&form, "age,grade,seen,tsh\n", &[]);
     fails(read(&form, "age,grade,seen,tsh\n50,x,,1.234\n"), &["`tsh`", "line 2", "decimal"]);
+    let counts = trained("cells,y\n900,no\n1200,yes\n", json!({})).1;
+    fails(read(&counts, "cells\n1.200\n"), &["`cells`", "line 2", "decimal"]);
+    gives(&counts, "cells\n1.200\n0.5\n", &["1.2", "0.5"]);
     fails(read(&form, "age,grade,seen,tsh\n50%,x,,1\n"), &["`age`", "without per cent"]);
     fails(read(&form, "Age,grade,tsh\n50,x,1\n"), &["lacks 2 columns", "`age` (it has `Age`), `seen`"]);
     let notes = read(&form, "age,grade,seen,tsh\n455,x,,1\n50,x,,?\n").unwrap().notes;
