@@ -48,10 +48,24 @@ impl<'a> Coordinator<'a> {
 
     pub fn decide_ready(&mut self) {
         while let Some(task) = self.states.ready.pop() {
-            if self.states.decide(task) {
-                self.enqueue(task);
-            }
+            self.decide(task);
         }
+    }
+
+    pub fn decide(&mut self, task: TaskId) {
+        if self.states.decide(task) {
+            self.enqueue(task);
+        }
+    }
+
+    pub fn has_queued(&self) -> bool {
+        !self.for_pool.is_empty() || !self.for_accelerator.is_empty()
+    }
+
+    /// For the tasks that are left. Every table must be finished or have failed.
+    pub fn threads_that_fit(&mut self) -> usize {
+        let open = self.states.request.tasks.iter().copied().filter(|&task| self.states.is_open(task));
+        self.memory.threads_for(open).clamp(1, self.states.request.jobs)
     }
 
     fn needs_accelerator(&self, task: TaskId) -> bool {
@@ -67,8 +81,8 @@ impl<'a> Coordinator<'a> {
     }
 
     /// No smaller task overtakes one that waits for memory, which could keep it waiting to the end.
-    pub fn next_for_pool(&mut self) -> Option<Claimed> {
-        while self.on_pool < self.states.request.jobs && self.memory.has_room(self.for_pool.peek()?.1.0) {
+    pub fn next_for_pool(&mut self, threads: usize) -> Option<Claimed> {
+        while self.on_pool < threads && self.memory.has_room(self.for_pool.peek()?.1.0) {
             let (_, Reverse(task)) = self.for_pool.pop()?;
             if let Some(claimed) = self.claim(task) {
                 self.on_pool += 1;

@@ -28,6 +28,13 @@ impl<'a> Memory<'a> {
         self.running.is_empty() || self.estimates.memory(task).bytes <= self.spare()
     }
 
+    /// Taking turns is not enough: the allocator keeps for each thread the most that the thread has held, which is a
+    /// fold's rows before and after a step.
+    pub fn threads_for(&mut self, tasks: impl Iterator<Item = TaskId>) -> usize {
+        let rows = tasks.map(|task| self.estimates.memory(task).rows).max().filter(|&rows| rows > 0);
+        rows.and_then(|rows| (self.spare() / rows / 2).try_into().ok()).unwrap_or(usize::MAX)
+    }
+
     pub fn take(&mut self, task: TaskId) {
         self.running.insert(task, self.estimates.memory(task));
         let rows = self.running.values().map(|footprint| footprint.rows);

@@ -21,7 +21,7 @@ pub use states::States;
 pub(crate) use worker::contain;
 use worker::{Report, Worker};
 
-use crate::plan::{Plan, TaskId};
+use crate::plan::{Plan, TaskId, Work};
 use crate::results::{Miss, Results};
 
 /// Unpruned trees are grown and walked by recursion.
@@ -88,32 +88,51 @@ pub struct Request<'a> {
 /// An outcome for each task that was asked for, except those whose input turned out to be damaged. That input has been
 /// evicted, so another pass computes it.
 pub fn run(results: &Results, request: &Request, observer: &mut dyn Observer) -> Result<Vec<Option<Outcome>>> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(request.jobs).stack_size(STACK_BYTES).build()?;
-    let (reports, inbox) = mpsc::channel();
-    let worker = Worker { results, reports };
     let mut coordinator = Coordinator::new(States::new(results, request, observer));
-    std::thread::scope(|threads| {
+    // The tables come first, since their size decides how many threads the rest can have.
+    let is_load = |task: &mut TaskId| results.plan.task(*task).work == Work::Load;
+    let loads: Vec<TaskId> = coordinator.states.ready.extract_if(.., is_load).collect();
+    loads.iter().for_each(|&task| coordinator.decide(task));
+    work(&mut coordinator, request.jobs.min(loads.len()), false)?;
+    coordinator.decide_ready();
+    let threads = coordinator.threads_that_fit();
+    work(&mut coordinator, threads, true)?;
+    Ok(coordinator.states.take_outcomes())
+}
+
+/// Runs what is queued and, if it `goes_on`, all that becomes ready.
+fn work(coordinator: &mut Coordinator, threads: usize, goes_on: bool) -> Result<()> {
+    if !coordinator.has_queued() {
+        return Ok(());
+    }
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build()?;
+    let (reports, inbox) = mpsc::channel();
+    let (worker, request) = (Worker { results: coordinator.states.results, reports }, coordinator.states.request);
+    std::thread::scope(|devices| {
         pool.in_place_scope(|pool| {
             loop {
-                coordinator.decide_ready();
+                if goes_on {
+                    coordinator.decide_ready();
+                }
                 // Accelerators first, so that the pool cannot keep them idle by taking all the memory.
                 while let Some((place, lease, batch)) = coordinator.next_for_accelerator() {
                     let (worker, device) = (worker.clone(), request.accelerators[place].device);
-                    threads.spawn(move || {
+                    devices.spawn(move || {
                         worker.run_batch(batch, device);
                         drop(lease);
                         worker.reports.send(Report::Released(place)).ok();
                     });
                 }
-                while let Some(claimed) = coordinator.next_for_pool() {
+                while let Some(claimed) = coordinator.next_for_pool(threads) {
                     let worker = worker.clone();
                     pool.spawn(move |_| worker.run(claimed, Device::Cpu));
                 }
-                if coordinator.states.ready.is_empty() && !coordinator.wait(&inbox) {
+                let has_ready = goes_on && !coordinator.states.ready.is_empty();
+                if !has_ready && !coordinator.wait(&inbox) {
                     break;
                 }
             }
         });
     });
-    Ok(coordinator.states.take_outcomes())
+    Ok(())
 }

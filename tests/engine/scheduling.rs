@@ -1,6 +1,6 @@
 //! The scheduler, with fake models that meet each other instead of sleeping.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
@@ -18,6 +18,8 @@ use crate::support::Study;
 static SIGNALS: (Mutex<BTreeSet<String>>, Condvar) = (Mutex::new(BTreeSet::new()), Condvar::new());
 /// Each call of `fit_together`: the stage's signal, and how many folds it had.
 static BATCHES: Mutex<Vec<(String, usize)>> = Mutex::new(Vec::new());
+/// The size of the pool that each signal was raised in.
+static THREADS: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
 
 fn raise(signal: &str) {
     SIGNALS.0.lock().unwrap().insert(signal.into());
@@ -56,6 +58,7 @@ impl Parameters for Fake {
 impl Learner for Fake {
     fn fit(&self, _: &FitData, _: &Task) -> Result<Artifact> {
         assert!(!self.panics, "as asked");
+        THREADS.lock().unwrap().insert(self.raises.clone(), rayon::current_num_threads());
         raise(&self.raises);
         wait_for(&self.awaits)?;
         Ok(Artifact::new().with("model", Table::new().with_text("signal", [&self.raises])))
@@ -258,6 +261,14 @@ fn a_gpu_takes_as_many_folds_at_once_as_memory_has_room_for() {
     assert!(all_ran(&run_within(Some(6 * GB), &[&model], &[gpu(0, None, &machine)], &mut ())));
     let batches = BATCHES.lock().unwrap().clone();
     assert_eq!(Vec::from_iter(batches.iter().filter(|(signal, _)| signal == "stack").map(|batch| batch.1)), [2, 2]);
+}
+
+#[test]
+fn a_budget_with_room_for_one_folds_rows_has_one_thread() {
+    assert!(all_ran(&run_within(Some(8_000), &["raises: lone"], &[], &mut ())));
+    assert!(all_ran(&run_within(Some(GB), &["raises: pooled"], &[], &mut ())));
+    let threads = THREADS.lock().unwrap().clone();
+    assert_eq!((threads["lone"], threads["pooled"]), (1, 2));
 }
 
 #[test]
