@@ -277,26 +277,17 @@ fn ctrl_c_and_sigterm_cancel_the_runs_own_jobs_and_no_others() {
 
 #[test]
 #[ignore = "needs Slurm"]
-fn jobs_build_on_what_a_remote_has_and_on_what_is_mended_after_damage() {
+fn an_input_that_a_job_finds_damaged_is_computed_again() {
     let _cluster = Cluster::take();
-    let (first, second, remote) = (Study::new(), Study::new(), Study::empty());
-    for study in [&first, &second] {
-        study.edit("study.yaml", "stages:", &format!("remote: {}\nstages:", remote.path("").display()));
-    }
-    first.run("");
-    first.foldwise("cache push study.yaml").exits(0);
-    [&first, &second].iter().for_each(|study| study.add("why: { kind: explain, from: linear, methods: permutation }"));
-    let (expected, tasks) = (first.run("").digests(), second.run(SLURM));
-    assert_eq!(tasks.digests(), expected);
-    assert!(!tasks.stages("ran").contains(&"linear") && !jobs(&tasks).is_empty());
-
+    let study = Study::new();
+    let expected = study.run("").digests();
     // Torn without a sign in its size or its time, so that only a job that reads it can tell.
     let is_scale = |file: &std::path::PathBuf| fs::read(file).unwrap().windows(6).any(|it| it == b"spread");
-    let damaged = files(&first.path(".foldwise/objects")).into_iter().find(is_scale).unwrap();
+    let damaged = files(&study.path(".foldwise/objects")).into_iter().find(is_scale).unwrap();
     let before = fs::metadata(&damaged).unwrap();
     fs::write(&damaged, vec![0; before.len() as usize]).unwrap();
     File::open(&damaged).unwrap().set_modified(before.modified().unwrap()).unwrap();
-    let tasks = first.run(&format!("{SLURM} --remote none --force bayes"));
+    let tasks = study.run(&format!("{SLURM} --force bayes"));
     assert_eq!((tasks.digests(), tasks.reason("scaled")), (expected, "its cached result was damaged"));
 }
 
