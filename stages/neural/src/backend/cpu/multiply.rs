@@ -81,6 +81,8 @@ unsafe fn all_rows<S: Simd, const SHARED: bool>(simd: S, product: &Product, out:
                 1 => band::<S, SHARED, 1>(simd, product, out, row),
                 // A band of one row loads more than it multiplies, so four rows are two and two.
                 2 | 4 => band::<S, SHARED, 2>(simd, product, out, row),
+                // Three rows by four columns need all of 16 registers, and the compiler then keeps a sum in memory.
+                _ if const { S::REGISTER_COUNT < 32 } => band::<S, SHARED, 2>(simd, product, out, row),
                 _ => band::<S, SHARED, 3>(simd, product, out, row),
             }
         };
@@ -100,6 +102,10 @@ unsafe fn band<S: Simd, const SHARED: bool, const ROWS: usize>(
         column += unsafe {
             match product.columns - column {
                 8.. if const { S::REGISTER_COUNT >= 32 } => tile::<S, SHARED, ROWS, 8>(simd, product, out, row, column),
+                // Eight columns are four and four.
+                6 | 7 | 9.. if const { S::REGISTER_COUNT < 32 } => {
+                    tile::<S, SHARED, ROWS, 6>(simd, product, out, row, column)
+                }
                 4.. => tile::<S, SHARED, ROWS, 4>(simd, product, out, row, column),
                 _ => tile::<S, SHARED, ROWS, 1>(simd, product, out, row, column),
             }
