@@ -61,18 +61,25 @@ def grid(results: Results) -> str:
         speed_up = float(row["speed_up"])
         return f"**{speed_up:.2f}**" if speed_up < 1 else f"{speed_up:.{int(speed_up < 10)}f}"
 
-    peers = {cell.name: cell.peer for family in FAMILIES for table in TABLES[::-1] for cell in family.cells(table)}
+    # A cell that only some tables have goes after the one that it followed there.
+    order: list[str] = []
+    for table in TABLES:
+        names = [cell for name, cell in results if name == table.name]
+        for before, name in zip([None, *names], names, strict=False):
+            if name not in order:
+                order.insert(order.index(before) + 1 if before else len(order), name)
+    peers = {name: row["peer"] for (_, name), row in results.items()}
     lines = [["Stage or command", "Peer", *(table.title for table in TABLES)], ["---"] * 2 + ["--:"] * len(TABLES)]
-    order = {cell.name: None for family in FAMILIES for table in TABLES for cell in family.cells(table)}
     lines += [[name, peers[name], *(shown(results.get((table.name, name))) for table in TABLES)] for name in order]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines if any(line[2:]))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tables", default=",".join(table.name for table in TABLES))
     parser.add_argument("--cells", default="", metavar="PATTERN", help="those whose name it is found in")
-    parser.add_argument("--seconds", type=float, default=0.5, help="for how long a quick cell is repeated")
+    parser.add_argument("--resume", action="store_true", help="skip the cells that the results already have")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for how long a quick cell is repeated")
     parser.add_argument("--alone", action="store_true", help="do not run the peers")
     parser.add_argument("--results", type=Path, default=ROOT / "target/breadth.csv")
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/foldwise")
@@ -88,10 +95,11 @@ def main() -> None:
 
     earlier = pd.read_csv(path, dtype=str, keep_default_na=False).to_dict("records") if path.exists() else []
     results: Results = {(row["table"], row["cell"]): row for row in earlier}
-    failures = 0
+    by_name, failures = {table.name: table for table in TABLES}, 0
     print(*COLUMNS, sep="\t", flush=True)
-    for table in (table for table in TABLES if table.name in arguments.tables.split(",")):
+    for table in (by_name[name] for name in arguments.tables.split(",")):
         cells = [cell for family in FAMILIES for cell in family.cells(table) if re.search(arguments.cells, cell.name)]
+        cells = [cell for cell in cells if not (arguments.resume and (table.name, cell.name) in results)]
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             if cells:
                 forked(table.write)
