@@ -110,29 +110,29 @@ impl<'a> Estimates<'a> {
         let node = self.node(id);
         match (work, &node.stage) {
             (Work::Load | Work::Split { .. } | Work::Predict(_) | Work::Gather, _) => 0.0,
-            (Work::Explain { model, .. }, _) => self.to_fit_learners(model),
+            (Work::Explain { model, .. }, _) => self.cost_of_learners(model),
             (Work::Trial { .. }, Stage::Search(searcher)) => {
-                searcher.inner_folds() as f64 * self.to_fit(node.parents[0])
+                searcher.inner_folds() as f64 * self.cost_of_fit(node.parents[0])
             }
             (Work::Fit(place), Stage::Combine(combiner))
                 if !self.results.fold_facts(id, place).is_validation_enough(combiner.held_out()) =>
             {
-                combiner.held_out().inner_folds as f64 * self.to_fit_learners(id)
+                combiner.held_out().inner_folds as f64 * self.cost_of_learners(id)
             }
-            _ => self.to_fit(id),
+            _ => self.cost_of_fit(id),
         }
     }
 
-    fn to_fit_learners(&mut self, model: NodeId) -> f64 {
-        self.results.plan.pipeline.learners_of(model).into_iter().map(|learner| self.to_fit(learner)).sum()
+    fn cost_of_learners(&mut self, model: NodeId) -> f64 {
+        self.results.plan.pipeline.learners_of(model).into_iter().map(|learner| self.cost_of_fit(learner)).sum()
     }
 
-    fn to_fit(&mut self, stage: NodeId) -> f64 {
+    fn cost_of_fit(&mut self, stage: NodeId) -> f64 {
         let (node, shape) = (self.node(stage), self.shape(stage));
         let per_value = match (&node.stage, setting(node, "epochs")) {
             (Stage::Search(searcher), _) => {
                 let inner_fits = setting(node, "evaluations").unwrap_or(0.0) * searcher.inner_folds() as f64;
-                return (1.0 + inner_fits) * self.to_fit(node.parents[0]);
+                return (1.0 + inner_fits) * self.cost_of_fit(node.parents[0]);
             }
             (Stage::Model(_), Some(epochs)) => epochs * TO_TRAIN_AN_EPOCH,
             (Stage::Model(_), None) => setting(node, "trees").unwrap_or(0.0).max(FEWEST_TREES) * TO_GROW_A_TREE,

@@ -72,6 +72,9 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
         }
     };
     model.save(output, arguments.include_rows)?;
+    if let [(class, threshold)] = model.thresholds()[..] {
+        say(format_args!("note: it answers `{}` from a probability of {threshold:.4}", printable(class)));
+    }
     model.notes().iter().for_each(|note| say(format_args!("note: {}", printable(note))));
     if !model.steps_with_rows().is_empty() {
         say("note: the file holds values of individual training rows");

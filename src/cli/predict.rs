@@ -95,8 +95,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
         Some(path) if path.as_os_str() == "-" => Input::stream("standard input", std::io::stdin()),
         Some(path) => Input::file(path)?,
         None => {
-            let about =
-                json!({ "provenance": model.provenance, "classes": model.classes().names, "input": model.form });
+            let about = json!({ "provenance": model.provenance, "classes": model.classes().names, "thresholds": model.thresholds(), "input": model.form });
             return Ok(writeln!(context.out, "{about:#}")?);
         }
     };

@@ -113,6 +113,15 @@ impl Model {
         std::collections::BTreeSet::from_iter(holding.map(|step| step.name.as_str())).into_iter().collect()
     }
 
+    /// Each `threshold` stage's class and the probability from which it is the answer: one per fold, for the folds' mean.
+    pub fn thresholds(&self) -> Vec<(&str, f64)> {
+        let steps = self.members.iter().flat_map(|member| &member.steps).filter(|step| step.kind.name == "threshold");
+        let tables = steps.filter_map(|step| step.artifact.table("threshold").ok());
+        tables
+            .filter_map(|it| Some((it.text("class").ok()?.iter().next()??, *it.floats("threshold").ok()?.first()?)))
+            .collect()
+    }
+
     /// What the fits had to say, each once. A model that was opened from a file has none.
     pub fn notes(&self) -> Vec<String> {
         let steps = self.members.iter().flat_map(|member| &member.steps);

@@ -149,7 +149,7 @@ impl Results<'_> {
             );
         }
         if !patients.iter().any(|it| is_compared(&it)) {
-            notes.push(format!("no identifier was compared with those of `{study}`: `identifiers` names one"));
+            notes.push(format!("no identifier was compared with those of `{study}`: give it one name in both tables, and list it in `identifiers`"));
         }
         let (copied, are_chance) = copied_rows(&common_features(self.rows_under_split(split)?.frame, &frame), &frame)?;
         if !copied.is_empty() {

@@ -129,6 +129,26 @@ fn mistakes_in_combinations_are_named() {
     study.add("best: { kind: ensemble, from: [linear, other] }");
     study.add("screen: { kind: threshold, from: linear, sensitivity: 0.9, specificity: 0.9 }");
     study.add("strict: { kind: threshold, from: linear, held_out: validation }");
+    study.add("mean: { kind: ensemble, from: [bayes, strict] }");
     let output = study.foldwise("validate study.yaml").exits(2).says("under different splits");
-    output.says("both set the threshold").says("`strict` needs validation rows");
+    output.says("both set the threshold").says("lose the threshold").says("`strict` needs validation rows");
+}
+
+#[test]
+fn an_exported_threshold_is_stated_and_reads_rows_as_other_programs_save_them() {
+    let study = Study::of(&PIPELINE.replace("target: outcome", "target: outcome, types: { site: categorical }"));
+    study.write("table.csv", &table(90).replace("north", "TRUE").replace("south", "3"));
+    study.add("screen: { kind: threshold, from: linear }");
+    study.run("");
+    study
+        .foldwise("export study.yaml screen --output m.foldwise")
+        .exits(0)
+        .says("answers `ill` from a probability of 0.");
+    assert_eq!(study.foldwise("predict m.foldwise --describe").exits(0).json()["thresholds"][0][0], "ill");
+    study.write("new.csv", "age,dose,site\n50,1,TRUE\n50,1,3\n");
+    let expected = study.foldwise("predict m.foldwise new.csv").exits(0).stdout;
+    study.write("new.csv", "age,dose,site\n50,1,true\n,,\n50,1,3.0\n");
+    let output =
+        study.foldwise("predict m.foldwise new.csv").exits(0).says("1 line with only empty cells, first line 3");
+    assert_eq!(output.stdout, expected);
 }

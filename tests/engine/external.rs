@@ -120,3 +120,10 @@ fn the_other_commands_know_of_the_cohort() {
     study.edit("study.yaml", "external: data", "external: folds");
     study.foldwise("validate study.yaml").exits(2).says("`folds` is no `load` stage");
 }
+
+#[test]
+fn shared_patients_are_found_under_another_spelling_of_the_column() {
+    let study = study();
+    study.write("other.csv", &rows(90..150).replace("patient_id", "Patient ID").replace("P100,", "P7,"));
+    refusal(&study).says("1 of its 60 rows");
+}

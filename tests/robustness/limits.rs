@@ -109,7 +109,9 @@ fn tables() {
 #[test]
 fn what_stages_make_of_a_table() {
     let study = Study::new();
-    let row = |n: usize| format!("{}.5,{}{}", n, format!("L{},", n / 3).repeat(4), if n % 3 == 0 { "a" } else { "b" });
+    let row = |n: usize| {
+        format!("{}.5,{}{}", n, format!("L{},", n / 3).repeat(4), if n.is_multiple_of(3) { "a" } else { "b" })
+    };
     study.write("table.csv", &format!("x,p,q,r,s,outcome\n{}", lines(60_000, row)));
     study.add("balanced: { kind: smote, from: folds }");
     for (arguments, limit) in [

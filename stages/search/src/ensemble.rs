@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use foldwise_analysis::metrics::Metric;
 use foldwise_api::sums::add_scaled;
 use foldwise_api::{
-    Artifact, Classes, Combiner, Frame, HeldOutRequest, HeldOutRows, Member, Parameters, Predictor, Probabilities,
-    Stage, Table, Task,
+    Artifact, Classes, Combiner, Frame, HeldOutRequest, HeldOutRows, Member, Parameters, Placement, Predictor,
+    Probabilities, Problem, Stage, Table, Task, Upstream,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::score::{self, cheapest, cost, score};
+use crate::threshold::Threshold;
 
 const ENOUGH_PER_CLASS: usize = 50;
 
@@ -48,6 +49,16 @@ impl Default for Ensemble {
 impl Parameters for Ensemble {
     const KIND: &'static str = "ensemble";
     const VERSION: u32 = 1;
+
+    fn problems(&self, placement: &Placement) -> Vec<Problem> {
+        let deciding = placement.upstream.iter().filter(|member| member.kinds.contains(&Threshold::KIND));
+        let problem = |member: &Upstream| {
+            let message =
+                format!("an ensemble averages probabilities, so it would lose the threshold of `{}`", member.name);
+            Problem::error("from", message, "put the `threshold` below the ensemble")
+        };
+        deciding.map(problem).collect()
+    }
 
     fn into_stage(self) -> Stage {
         Stage::Combine(Box::new(self))

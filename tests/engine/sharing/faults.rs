@@ -50,7 +50,8 @@ fn a_damaged_or_forged_remote_is_a_miss_and_a_warning() {
     first.study.add(why);
     let expected = first.run("").digests();
     let another_table = fs::read(&files(&shared.path("remote/objects"))[0]).unwrap();
-    let faults: [(&str, &dyn Fn(&Path)); 10] = [
+    type Fault<'a> = (&'a str, &'a dyn Fn(&Path));
+    let faults: [Fault; 10] = [
         ("flipped", &|remote| rewrite(&remote.join("objects"), |bytes| bytes.iter().map(|it| it ^ 1).collect())),
         ("longer", &|remote| rewrite(&remote.join("objects"), |bytes| bytes.repeat(2))),
         ("gone", &|remote| fs::remove_dir_all(remote.join("objects")).unwrap()),

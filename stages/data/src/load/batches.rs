@@ -63,7 +63,7 @@ impl Form {
         let read = table.read(&name, &mut reader, &mut |reader| drain(reader, false));
         match read.and_then(|()| drain(&mut reader, true)) {
             Err(error) if !is_callers_error => Err(error.context(cannot_read())),
-            read => read.map(|()| [reader.notes, typist.notes()].concat()),
+            read => read.map(|()| [reader.notes, Vec::from_iter(reader.empty_rows), typist.notes()].concat()),
         }
     }
 

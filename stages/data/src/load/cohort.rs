@@ -59,13 +59,14 @@ impl Cohort<'_> {
         if columns.is_empty() {
             return Ok(Vec::new());
         }
-        let names = || columns.iter().map(String::as_str).collect();
-        let (own, others) = (self.settings.cells(self.files, names())?, other.settings.cells(other.files, names())?);
-        let mut found = Vec::new();
-        for cells in own.columns.iter().filter(|cells| columns.contains(&cells.name)) {
-            let mut both = Cells::new(cells.name.clone(), 0, true, None);
+        let (own, others) = (self.named_like(columns)?, other.named_like(columns)?);
+        let mut found: Vec<Patients> = Vec::new();
+        for column in columns {
+            let is_new = found.iter().all(|it| it.column != *column);
+            let Some(cells) = most_like(column, &own).filter(|_| is_new) else { continue };
+            let mut both = Cells::new(column.clone(), 0, true, None);
             self.add_to(&mut both, cells);
-            let theirs = others.columns.iter().find(|it| it.name == cells.name);
+            let theirs = most_like(column, &others);
             theirs.inspect(|it| other.add_to(&mut both, it));
             let rows = Vec::from_iter(0..both.values.len() as u32);
             let typing = Typing { settings: self.settings, places: &Places::default(), rows: &rows, decimals: vec![] };
@@ -74,9 +75,23 @@ impl Cohort<'_> {
             let known: HashSet<u32> = numbers.drain(self.rows.len()..).filter(|&it| it != MISSING).collect();
             let shared = (0..).zip(&numbers).filter(|(_, number)| known.contains(number)).map(|it| it.0).collect();
             (0..).zip(&mut numbers).filter(|it| *it.1 == MISSING).for_each(|(row, number)| *number -= row);
-            found.push(Patients { column: cells.name.clone(), is_in_both: theirs.is_some(), numbers, shared });
+            found.push(Patients { column: column.clone(), is_in_both: theirs.is_some(), numbers, shared });
         }
         Ok(found)
+    }
+
+    /// The columns whose names differ from one of `names` at most in case and punctuation, as they are written.
+    fn named_like(&self, names: &[String]) -> Result<Vec<Cells>> {
+        let read = |names: &[String]| {
+            anyhow::Ok(self.settings.cells(self.files, names.iter().map(String::as_str).collect())?.columns)
+        };
+        let is_wanted = |cells: &Cells| names.iter().any(|name| letters(name) == letters(&cells.name));
+        let found = Vec::from_iter(read(names)?.into_iter().filter(is_wanted));
+        let spelt = Vec::from_iter(found.iter().map(|cells| cells.name.clone()));
+        if spelt.iter().all(|name| names.contains(name)) {
+            return Ok(found);
+        }
+        Ok(read(&spelt)?.into_iter().filter(is_wanted).collect())
     }
 
     /// Adds the cells of the rows that have a class, with every gap as an empty cell.
@@ -88,6 +103,15 @@ impl Cohort<'_> {
             both.push(text.filter(|text| !markers.contains(&text.as_str())).map_or(&[], |text| text.as_bytes()));
         }
     }
+}
+
+fn letters(name: &str) -> String {
+    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+fn most_like<'a>(name: &str, columns: &'a [Cells]) -> Option<&'a Cells> {
+    let exact = columns.iter().find(|cells| cells.name == name);
+    exact.or_else(|| columns.iter().find(|cells| letters(&cells.name) == letters(name)))
 }
 
 /// The rows of `cohort` that have the features of a row of `training`, and whether chance explains that many.

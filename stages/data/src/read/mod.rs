@@ -40,6 +40,8 @@ pub struct Reader<'a> {
     pub columns: Vec<Cells>,
     pub places: Places,
     pub notes: Vec<String>,
+    /// A note for those who will put the answers beside the rows.
+    pub empty_rows: Option<String>,
 }
 
 /// Where each row is in the user's files.
@@ -65,7 +67,16 @@ impl Places {
 impl<'a> Reader<'a> {
     pub fn new(settings: &'a Load, verbatim: Vec<&'a str>, names_only: bool) -> Self {
         let places = Places::default();
-        Self { settings, verbatim, names_only, first_width: 0, columns: Vec::new(), places, notes: Vec::new() }
+        Self {
+            settings,
+            verbatim,
+            names_only,
+            first_width: 0,
+            columns: Vec::new(),
+            places,
+            notes: Vec::new(),
+            empty_rows: None,
+        }
     }
 
     /// Adds a file's rows below those read so far. Columns are matched by name.

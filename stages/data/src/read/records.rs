@@ -67,6 +67,8 @@ pub struct Records {
     unit: &'static str,
     /// Lines that are one remark, or the header again.
     skipped: Vec<usize>,
+    /// How many lines have cells that are all empty, and the first.
+    empty: Option<(usize, usize)>,
 }
 
 impl Records {
@@ -108,7 +110,7 @@ impl Records {
         reader.first_width = first.1.len();
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let header_line = if has_header { first.0 } else { settings.skip };
-        Ok(Self { header_line, names, named, unit, skipped: Vec::new() })
+        Ok(Self { header_line, names, named, unit, skipped: Vec::new(), empty: None })
     }
 
     /// Whether a row holds data. One that does has a cell for each named column, and none beyond the columns.
@@ -117,6 +119,9 @@ impl Records {
         let is_filled = |place: &usize| !cell(*place).trim_ascii().is_empty();
         let filled = (0..cells).filter(is_filled).take(2).count();
         if line <= self.header_line || filled == 0 {
+            if line > self.header_line && cells > 1 {
+                self.empty.get_or_insert((0, line)).0 += 1;
+            }
             return Ok(false);
         }
         let is_remark = cells < self.named && ((cells == 1 && self.named > 2) || cell(0).starts_with(b"#"));
@@ -153,6 +158,10 @@ impl Records {
     }
 
     pub fn end(self, reader: &mut Reader) {
+        reader.empty_rows = self.empty.map(|(rows, first)| {
+            let (rows, unit) = (count(rows, self.unit), self.unit);
+            format!("skipped {rows} with only empty cells, first {unit} {first}: `row` counts the others")
+        });
         if let Some(first) = self.skipped.first() {
             let (rows, unit) = (count(self.skipped.len(), self.unit), self.unit);
             reader.notes.push(format!("skipped {rows} with only a remark or the header again, first {unit} {first}"));

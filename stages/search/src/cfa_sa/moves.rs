@@ -31,13 +31,14 @@ pub fn cuttlefish(settings: &CfaSa, subsets: &mut Subsets, budget: usize, random
             break;
         }
         let place = turn % settings.population;
+        let group = place % 4;
         let mean = best.position.iter().sum::<f64>() / columns as f64;
         let mut within = |[low, high]: [f64; 2]| low + (high - low) * random.random::<f64>();
         let moved =
             (0..columns).map(|column| match (cells.get(place).map(|it| it.position[column]), best.position[column]) {
-                (Some(own), best) if place % 4 == 0 => within(settings.reflection) * own + (best - own),
-                (Some(own), best) if place % 4 == 1 => best + within(settings.visibility) * (best - own),
-                (Some(_), best) if place % 4 == 2 => best + within(settings.stretch) * (best - mean),
+                (Some(own), best) if group == 0 => within(settings.reflection) * own + (best - own),
+                (Some(own), best) if group == 1 => best + within(settings.visibility) * (best - own),
+                (Some(_), best) if group == 2 => best + within(settings.stretch) * (best - mean),
                 _ => within([0.0, 1.0]),
             });
         let moved = evaluate(moved.map(|it| it.clamp(0.0, 1.0)).collect(), subsets)?;

@@ -39,6 +39,10 @@ pub struct Range {
     /// Whether each factor of ten gets as many trials as any other.
     #[serde(default)]
     pub log: bool,
+    /// Whether to draw whole numbers only. It is implied for a setting that takes no others, and is for a program's
+    /// parameters, whose types are not known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole: bool,
 }
 
 /// Changes to `settings`, of which the first is none. A longer list begins with the shorter one.
@@ -114,11 +118,12 @@ impl Dimension {
             Self::Values(ref values) => {
                 json!(values[((position * values.len() as f64) as usize).min(values.len() - 1)])
             }
-            Self::Range(Range { min, max, log }) => {
+            Self::Range(Range { min, max, log, whole }) => {
+                let is_whole = is_whole || whole;
                 let end = if is_whole { max + 1.0 } else { max };
                 let value = if log { min * (end / min).powf(position) } else { min + (end - min) * position };
                 match is_whole {
-                    true => json!(value.min(max) as i64),
+                    true => json!(value.min(max).floor() as i64),
                     // Three digits are easy to copy into a pipeline, and the same on every platform.
                     false => json!(format!("{value:.2e}").parse().unwrap_or(value).clamp(min, max)),
                 }
