@@ -99,12 +99,13 @@ def cells(table: Table) -> Iterator[Cell]:
             yield Cell(kind, peer, partial(on_predictions, theirs), fitted | scores, below(scores, kind), size=size)
 
     linear, few = "logistic-regression", {"rows": EXPLAINED_ROWS}
-    for name, peer, method, kind, of_model, settings in [
+    explanations: list[tuple[str, str, Callable[..., object], str, dict[str, Any], dict[str, Any]]] = [
         ("TreeSHAP", "shap", tree_shap, "xgboost", {"trees": 10}, {"methods": "shap", "rows": 100}),
         ("Kernel SHAP", "shap", kernel_shap, linear, {}, {"methods": "shap"} | few),
         ("LIME", "lime", lime, linear, {}, {"methods": "lime"} | few),
         ("permutation", "scikit-learn", permutation, linear, {}, {"methods": "permutation", "shuffles": SHUFFLES}),
-    ]:
+    ]
+    for name, peer, method, kind, of_model, settings in explanations:
         if table.columns > 20 and method is not tree_shap:
             continue
         above = split("numbers") | below(split("numbers"), kind, **of_model)

@@ -59,7 +59,8 @@ def fit(make: Callable[[], Any], form: str = "array") -> Work:
 
 
 def model(table: Table, kind: str, **settings: Any) -> Cell:
-    above, form, own = split("numbers"), "array", {}
+    own: dict[str, Any] = {}
+    above, form = split("numbers"), "array"
     if table.levels and kind in LIBRARIES:
         form, own = "frame", {"cat_features": ["code"]} if kind == "catboost" else {}
     elif table.levels:

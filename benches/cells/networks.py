@@ -48,7 +48,7 @@ def gates(fold: Fold, settings: Settings) -> Array:
     return train(Adapted(network, lambda numbers, codes: network(torch.cat([numbers, codes], 1))), fold, settings)
 
 
-NETWORKS = [
+NETWORKS: list[tuple[Callable[[Fold, Settings], Any], Settings]] = [
     (gates, TRAINING | {"kind": "gate-train"}),
     *MODELS.values(),
     (tabm, TRAINING | {"kind": "tabm", "members": 8, "hidden": [64, 64], "embedding": "standard"}),
@@ -84,7 +84,7 @@ def fit(peer: Callable[[Fold, Settings], Any], settings: Settings) -> Work:
 def cells(table: Table) -> Iterator[Cell]:
     above, epochs = chain(split("mixed", validation=VALIDATION), "impute", "encode"), 5 if table.rows < 1000 else 1
     for peer, usual in NETWORKS:
-        settings = usual | {"epochs": epochs}
+        settings: Settings = usual | {"epochs": epochs}
         kind = settings.pop("kind")
         attends = kind not in ("tabnet", "tabm")
         if table.rows > 30_000 or (attends and (table.columns > 20 or table.levels)):
