@@ -1,7 +1,7 @@
 """The deep baselines beside their public PyTorch implementations: AUROC, and one thread's CPU seconds per epoch.
 
     cargo build --release
-    python benches/baselines.py auroc --keep /tmp/peers.json
+    python benches/baselines.py auroc --keep peers.json
     python benches/baselines.py speed --models tabnet --set batch_size=1024
 
 Both sides get foldwise's folds, the same validation rows, the same filled and standardised values, and the same
