@@ -33,7 +33,7 @@ pub struct Design {
     /// For each distinct fold, the first repeat that has it.
     pub repeat_of: Vec<u32>,
     pub repeats: usize,
-    /// See [`crate::paired::corrected_t`].
+    /// See [`Spread::test`].
     pub test_to_train: f64,
     /// By the number of folds. A quantile costs more than all the rest of an interval.
     critical: Vec<OnceCell<f64>>,

@@ -26,17 +26,17 @@ impl Spread {
         Self { count, mean, sd: if sd < NOISE { 0.0 } else { sd } }
     }
 
-    /// The 95% interval of the mean, widened as in [`corrected_t`].
-    pub fn interval(&self, test_to_train: f64) -> Option<(f64, f64)> {
-        let margin = critical_t(self.count as f64 - 1.0) * self.standard_error(test_to_train);
-        margin.is_finite().then_some((self.mean - margin, self.mean + margin))
-    }
-
     pub(crate) fn standard_error(&self, test_to_train: f64) -> f64 {
         self.sd * (1.0 / self.count as f64 + test_to_train).sqrt()
     }
 
-    /// See [`corrected_t`].
+    /// Nadeau and Bengio's t-test of one difference per fold, which allows for the training rows that folds share.
+    ///
+    /// `test_to_train` is a fold's test rows over its other rows: 1/(k-1) for k folds, however many repeats there are.
+    /// With 0 this is the plain paired t-test.
+    ///
+    /// Differences that are all zero give p = 1. There is no answer when the noise cannot be estimated: with fewer than
+    /// two differences, or with the same non-zero difference in every fold.
     pub fn test(&self, test_to_train: f64) -> Option<PairedT> {
         self.test_of_repeats(test_to_train, self.count)
     }
@@ -78,15 +78,4 @@ impl PairedT {
         let p = 2.0 * distribution.sf(statistic.abs());
         Some(Self { estimate, low: estimate - margin, high: estimate + margin, statistic, p })
     }
-}
-
-/// Nadeau and Bengio's t-test of one difference per fold, which allows for the training rows that folds share.
-///
-/// `test_to_train` is a fold's test rows over its other rows: 1/(k-1) for k folds, however many repeats there are. With
-/// 0 this is the plain paired t-test.
-///
-/// Differences that are all zero give p = 1. There is no answer when the noise cannot be estimated: with fewer than two
-/// differences, or with the same non-zero difference in every fold.
-pub fn corrected_t(differences: &[f64], test_to_train: f64) -> Option<PairedT> {
-    Spread::of(differences).test(test_to_train)
 }

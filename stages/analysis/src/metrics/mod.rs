@@ -17,7 +17,10 @@ use serde::{Deserialize, Serialize};
 
 pub use confusion::{Confusion, Outcomes};
 pub use ranking::{Ranking, Step};
-pub use scoring::{CONFIDENCE_BINS, expected_calibration_error, log_loss};
+pub use scoring::{expected_calibration_error, log_loss};
+
+/// The bins of the metric `ece`.
+const CONFIDENCE_BINS: usize = 15;
 
 /// A score. With more than two classes, `precision`, `sensitivity`, `f1`, `specificity`, `npv`, `auroc` and `auprc` are
 /// means over the classes, each against the rest. With two they are the positive class's.

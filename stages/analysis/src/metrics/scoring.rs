@@ -2,9 +2,6 @@
 
 use foldwise_api::Probabilities;
 
-/// The bins of the metric `ece`.
-pub const CONFIDENCE_BINS: usize = 15;
-
 /// Probabilities are clipped at the machine epsilon, so a confident error costs about 36.
 pub fn log_loss(labels: &[u32], probabilities: &Probabilities) -> f64 {
     let loss = |(row, &label): (&[f64], &u32)| -row[label as usize].clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln();

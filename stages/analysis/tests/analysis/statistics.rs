@@ -1,4 +1,4 @@
-use foldwise_analysis::paired::{Spread, corrected_t};
+use foldwise_analysis::paired::Spread;
 use foldwise_analysis::statistics::{
     Area, Groups, Hits, MeanRanks, Scored, holm, hosmer_lemeshow, mcnemar, range_quantile, sort_by_probability,
     wilcoxon, wilson,
@@ -40,7 +40,7 @@ fn wilcoxon_matches_scipy_with_ties_and_zeros() {
 fn rounding_hides_no_tie_and_no_zero() {
     let test = wilcoxon(&[0.95 - 0.94, 0.92 - 0.93, 0.94 - 0.93, 0.83 - 0.84, 0.1 + 0.2 - 0.3]);
     assert_eq!((test.statistic, test.p, test.pairs), (5.0, 1.0, 4));
-    assert_eq!(corrected_t(&[0.95 - 0.94, 0.94 - 0.93, 0.84 - 0.83], 0.5), None);
+    assert_eq!(Spread::of(&[0.95 - 0.94, 0.94 - 0.93, 0.84 - 0.83]).test(0.5), None);
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn distributions_match_scipy_and_statsmodels() {
         assert_close(wilson(part / rows, rows).1, high);
     }
     for (count, quantile) in read::<Vec<(usize, f64)>>(&FIXTURE["t"]) {
-        assert_close(Spread { count, mean: 0.0, sd: (count as f64).sqrt() }.interval(0.0).unwrap().1, quantile);
+        assert_close(Spread { count, mean: 0.0, sd: (count as f64).sqrt() }.test(0.0).unwrap().high, quantile);
     }
 }
 
