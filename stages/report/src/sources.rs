@@ -49,7 +49,7 @@ impl<'a> Sources<'a> {
 
         let summary = self.read(stage, "summary", "model metric mean sd low high folds")?;
         let mut scores = summary.having(&[("metric", metric.name())]);
-        scores.sort_by(|a, b| merit(metric, b.number("mean")).total_cmp(&merit(metric, a.number("mean"))));
+        scores.sort_by(|a, b| metric.merit(b.number("mean")).total_cmp(&metric.merit(a.number("mean"))));
         let ranking: Vec<String> = scores.iter().map(|score| score.text("model").to_owned()).collect();
 
         let mut featured: Vec<String> = ranking.iter().take(self.settings.models).cloned().collect();
@@ -122,11 +122,6 @@ impl Board<'_> {
         let others = others.iter().copied().filter(|&metric| metric != self.metric);
         std::iter::once(self.metric).chain(others).take(count).collect()
     }
-}
-
-/// A score as a number that is higher for a better model, and lowest if undefined.
-pub fn merit(metric: Metric, score: f64) -> f64 {
-    (if metric.higher_is_better() { score } else { -score }).max(f64::NEG_INFINITY)
 }
 
 /// A setting that is a list of names.

@@ -12,7 +12,7 @@ use foldwise_api::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::score::{self, cheapest, cost, score};
+use crate::score::{self, cheapest, score};
 use crate::threshold::Threshold;
 
 const ENOUGH_PER_CLASS: usize = 50;
@@ -91,7 +91,7 @@ impl Combiner for Ensemble {
         let (mut picks, mut reached) = (vec![0.0; members.len()], f64::NAN);
         for round in 1..=self.rounds {
             let scores: Vec<f64> = members.iter().map(|member| score_with(&total, member, round)).collect();
-            let best = cheapest(self.metric, scores.iter().map(|&score| cost(self.metric, score)))?;
+            let best = cheapest(self.metric, scores.iter().map(|&score| -self.metric.merit(score)))?;
             add_scaled(&mut total, 1.0, &members[best].held_out.probabilities.values);
             picks[best] += 1.0;
             reached = scores[best];

@@ -9,15 +9,6 @@ pub fn score(metric: Metric, labels: &[u32], probabilities: &Probabilities, clas
     Scores::new(labels, probabilities, classes.positive).overall(metric).unwrap_or(f64::NAN)
 }
 
-/// Lower is better, and an undefined score is worst.
-pub fn cost(metric: Metric, score: f64) -> f64 {
-    match metric.higher_is_better() {
-        _ if score.is_nan() => f64::INFINITY,
-        true => -score,
-        false => score,
-    }
-}
-
 /// The place of the first of the lowest costs.
 pub fn cheapest(metric: Metric, costs: impl IntoIterator<Item = f64>) -> Result<usize> {
     let lowest = costs.into_iter().enumerate().filter(|(_, cost)| cost.is_finite()).min_by(|a, b| a.1.total_cmp(&b.1));

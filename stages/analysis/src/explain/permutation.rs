@@ -12,10 +12,9 @@ use crate::metrics::Scores;
 pub fn importance(settings: &Explain, fold: &FittedFold, task: &Task) -> Result<Vec<f64>> {
     let hybrids = Hybrids::new(fold.chain, &[&fold.test.frame])?;
     let rows = fold.test.len();
-    let sign = if settings.metric.higher_is_better() { 1.0 } else { -1.0 };
     let merit = |probabilities: &Probabilities| {
         let scores = Scores::new(&fold.test.labels, probabilities, fold.classes.positive);
-        sign * scores.overall(settings.metric).unwrap_or(f64::NAN)
+        settings.metric.sign() * scores.overall(settings.metric).unwrap_or(f64::NAN)
     };
     let intact = hybrids.predict(rows, |row, _| row as u32)?;
     let (classes, intact_merit) = (intact.classes, merit(&intact));

@@ -95,6 +95,16 @@ impl Metric {
         !matches!(self, Self::LogLoss | Self::Brier | Self::Ece)
     }
 
+    /// 1 if a higher score is better, and otherwise -1.
+    pub fn sign(self) -> f64 {
+        if self.higher_is_better() { 1.0 } else { -1.0 }
+    }
+
+    /// A score as a number that is higher for a better model, and lowest if undefined.
+    pub fn merit(self, score: f64) -> f64 {
+        (self.sign() * score).max(f64::NEG_INFINITY)
+    }
+
     /// The lowest and the highest value that the metric can have.
     pub fn range(self, classes: usize) -> (f64, f64) {
         match self {

@@ -103,9 +103,8 @@ impl<'a> FoldScores<'a> {
 
     /// Over the folds in which every model has a score. None with no such fold, or with one model.
     pub fn rank(&self, alpha: f64) -> Option<Ranking> {
-        let sign = if self.metric.higher_is_better() { -1.0 } else { 1.0 };
         let repeats = self.by_repeat(|fold| {
-            let costs: Vec<f64> = self.values.iter().map(|values| sign * values[fold]).collect();
+            let costs: Vec<f64> = self.values.iter().map(|values| -self.metric.sign() * values[fold]).collect();
             costs.iter().all(|cost| !cost.is_nan()).then_some(costs)
         });
         let (models, folds) = (self.values.len(), longest(&repeats));

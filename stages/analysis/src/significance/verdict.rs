@@ -35,8 +35,7 @@ struct Lead<'a> {
 
 /// `findings` are those of [`FoldScores::compare_for_verdict`].
 pub fn of<'a>(contest: &Contest<'a>, scores: &FoldScores, findings: &[Finding], alpha: f64) -> Verdict<'a> {
-    let (metric, models) = (scores.metric, contest.models);
-    let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
+    let (metric, sign, models) = (scores.metric, scores.metric.sign(), contest.models);
     let mut order: Vec<(usize, f64)> =
         (0..models.len()).filter_map(|model| Some((model, scores.mean(model)?))).collect();
     order.sort_by(|a, b| (sign * b.1).total_cmp(&(sign * a.1)));

@@ -7,7 +7,7 @@ use foldwise_api::TestedModel;
 use super::explanations;
 use crate::page::Page;
 use crate::records::grouped;
-use crate::sources::{Board, Sources, merit};
+use crate::sources::{Board, Sources};
 use crate::words::{self, counted, name, term};
 
 /// The line under the title.
@@ -114,8 +114,8 @@ fn no_better_than_guessing(sources: &Sources, board: &Board) -> Result<Option<St
         return Ok(None);
     };
     let worst = board.score(leader, board.metric).into_iter().filter(|it| it.is_finite());
-    let worst = worst.map(|score| merit(board.metric, score)).fold(f64::INFINITY, f64::min);
-    Ok((is_fair && worst <= merit(board.metric, guess.number("mean"))).then(|| {
+    let worst = worst.map(|score| board.metric.merit(score)).fold(f64::INFINITY, f64::min);
+    Ok((is_fair && worst <= board.metric.merit(guess.number("mean"))).then(|| {
         format!(
             "Always answering with the majority class scores {}, and the interval of {} does not clear that.",
             words::score(guess.number("mean")),

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use foldwise_analysis::metrics::Metric::{self, *};
+use foldwise_analysis::paired::NOISE;
 
 use crate::page::Page;
 use crate::plot::{Axis, FULL_WIDTH, Figure, Panel, ROW, ink};
 use crate::records::{Record, Records, grouped};
 use crate::sheet::{Entry, Sheet};
-use crate::sources::{Board, Sources, merit};
+use crate::sources::{Board, Sources};
 use crate::words::{self, heading, name, term};
 
 pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
@@ -55,8 +56,8 @@ pub fn in_order<'a>(board: &Board, records: &'a Records) -> Vec<Record<'a>> {
 
 fn leaderboard(board: &Board, baseline: &Records, metrics: &[Metric]) -> Sheet {
     let is_best = |metric: Metric, score: f64| {
-        let mut scores = board.ranking.iter().map(|model| merit(metric, board.score(model, metric)[0]));
-        board.ranking.len() > 1 && score.is_finite() && scores.all(|other| other <= merit(metric, score) + 1e-12)
+        let mut scores = board.ranking.iter().map(|model| metric.merit(board.score(model, metric)[0]));
+        board.ranking.len() > 1 && score.is_finite() && scores.all(|other| other <= metric.merit(score) + NOISE)
     };
     let models = board.ranking.iter().map(|model| (model.as_str(), &board.summary, true));
     let guesses = baseline.distinct("model").into_iter().map(|model| (model, baseline, false));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldwise_api::{Candidate, Judge, Table};
 
 use super::CfaSa;
-use crate::score::{cheapest, cost, score};
+use crate::score::{cheapest, score};
 
 pub struct Subsets<'a> {
     settings: &'a CfaSa,
@@ -47,7 +47,7 @@ impl<'a> Subsets<'a> {
         }
         let (held_out, metric) = (self.judge.held_out(Candidate::Columns(&kept))?, self.settings.metric);
         let score = score(metric, &held_out.labels, &held_out.probabilities, self.judge.classes());
-        let cost = cost(metric, score) + self.settings.penalty * kept.len() as f64 / self.columns() as f64;
+        let cost = -metric.merit(score) + self.settings.penalty * kept.len() as f64 / self.columns() as f64;
         self.places.insert(is_kept.to_vec(), self.evaluated.len());
         self.evaluated.push(Evaluation { is_kept: is_kept.to_vec(), phase, score, cost });
         Ok(cost)

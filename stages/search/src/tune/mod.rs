@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::space::Dimension;
-use crate::score::{self, cheapest, cost, score};
+use crate::score::{self, cheapest, score};
 
 /// Tries settings for the model that it takes as `from`, and is then that model with the best of them.
 ///
@@ -77,7 +77,7 @@ impl Searcher for Tune {
         };
         let trials = 0..judge.trials().len();
         let scores = trials.clone().map(score_of).collect::<Result<Vec<f64>>>()?;
-        let best = cheapest(self.metric, scores.iter().map(|&score| cost(self.metric, score)))?;
+        let best = cheapest(self.metric, scores.iter().map(|&score| -self.metric.merit(score)))?;
         let table = Table::new()
             .with("trial", trials.clone().map(|trial| trial as u32).collect::<Vec<_>>())
             .with_text("settings", judge.trials().iter().map(Value::to_string))
