@@ -4,20 +4,19 @@ use foldwise_api::{Artifact, Probabilities, Table, Task, TestedCohort};
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::scores::Values;
+use super::scores::{Values, confusion_cells, values_of};
 use crate::lists::with_floats;
 use crate::metrics::{Metric, Scores};
-use crate::statistics::{Groups, quantile, wilson};
+use crate::statistics::{Groups, quantile, sorted_defined, wilson};
 
 /// One model's tables for one cohort, without the columns that name the two.
 pub fn tables(tested: &TestedCohort, resamples: usize, task: &Task) -> Artifact {
-    let (names, patients) = (&tested.classes.names, Groups::new(&tested.patients));
+    let patients = Groups::new(&tested.patients);
     let scores = Scores::new(&tested.labels, &tested.probabilities, tested.classes.positive);
     let resampled = bootstrap(tested, &patients, resamples, task);
     let estimate = |(place, metric): (usize, Metric)| {
         let Some(value) = scores.overall(metric) else { return [f64::NAN; 3] };
-        let mut values: Vec<f64> = resampled.iter().map(|values| values[place]).filter(|it| !it.is_nan()).collect();
-        values.sort_unstable_by(f64::total_cmp);
+        let values = sorted_defined(resampled.iter().map(|values| values[place]));
         match (quantile(&values, 0.025), quantile(&values, 0.975)) {
             // Resampling inflates the calibration error, so its percentiles may both lie above the value.
             (low, high) if low < high => [value, low.min(value), high.max(value)],
@@ -34,12 +33,9 @@ pub fn tables(tested: &TestedCohort, resamples: usize, task: &Task) -> Artifact 
         .with("rows", vec![tested.labels.len() as u32; Metric::ALL.len()])
         .with("patients", vec![patients.count() as u32; Metric::ALL.len()]);
 
-    let cells = (0..names.len()).flat_map(|label| (0..names.len()).map(move |predicted| (label, predicted)));
-    let counts = cells.clone().map(|(label, predicted)| scores.confusion().count(label, predicted) as u32);
-    let confusion = Table::new()
-        .with_text("label", cells.clone().map(|(label, _)| &names[label]))
-        .with_text("predicted", cells.map(|(_, predicted)| &names[predicted]))
-        .with("count", counts.collect::<Vec<_>>());
+    let (confusion, cells) = confusion_cells(&tested.classes.names);
+    let counts = cells.map(|(label, predicted)| scores.confusion().count(label, predicted) as u32);
+    let confusion = confusion.with("count", counts.collect::<Vec<_>>());
     Artifact::new().with("external", metrics).with("external_confusion", confusion).with_notes(tested.notes.clone())
 }
 
@@ -63,8 +59,7 @@ fn bootstrap(tested: &TestedCohort, patients: &Groups, resamples: usize, task: &
         drawn.iter().for_each(|&row| values.extend_from_slice(rows[row]));
         let decisions = Some(drawn.iter().map(|&row| predicted[row]).collect());
         let probabilities = Probabilities { classes, values, decisions };
-        let scores = Scores::new(&labels, &probabilities, positive);
-        Metric::ALL.map(|metric| scores.overall(metric).unwrap_or(f64::NAN))
+        values_of(&Scores::new(&labels, &probabilities, positive))
     };
     (0..resamples).into_par_iter().map(resample).collect()
 }

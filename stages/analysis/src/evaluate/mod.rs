@@ -10,7 +10,7 @@ mod subgroups;
 use anyhow::Result;
 use foldwise_api::{
     Artifact, Cohorts, OneOrMany, Parameters, Probabilities, Stage, Study, Summariser, Table, Task, TestedFold,
-    TestedModel, Text,
+    TestedModel,
 };
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -20,6 +20,7 @@ use self::calibration::Calibration;
 use self::curves::Curves;
 use self::scores::FoldScores;
 use crate::design::Design;
+use crate::lists::repeated;
 use crate::metrics::classes_of_interest;
 
 /// Scores models on their test rows, fold by fold.
@@ -167,7 +168,7 @@ struct Stack(Artifact);
 impl Stack {
     fn push(&mut self, column: &str, value: &str, part: Artifact) -> Result<()> {
         for (name, table) in part.tables {
-            let first = Table::new().with(column, Text::from_codes(&[value], vec![0; table.rows()]));
+            let first = Table::new().with(column, repeated(value, table.rows()));
             let table = table.into_columns().into_iter().fold(first, |table, (name, it)| table.with(name, it));
             match self.0.tables.iter_mut().find(|(known, _)| *known == name) {
                 Some((_, stacked)) => stacked.append(&table)?,

@@ -27,7 +27,7 @@ impl<'a> FoldScores<'a> {
     }
 
     pub fn values(&self) -> Vec<Values> {
-        self.folds.iter().map(|scores| Metric::ALL.map(|metric| scores.overall(metric).unwrap_or(f64::NAN))).collect()
+        self.folds.iter().map(values_of).collect()
     }
 
     pub fn estimates(&self, values: &[Values], design: &Design) -> Vec<(Metric, Estimate)> {
@@ -53,8 +53,7 @@ impl<'a> FoldScores<'a> {
 
     /// Counts are means over repeats, so that they add up to the number of rows.
     pub fn confusion(&self, design: &Design) -> Table {
-        let names = &self.classes.names;
-        let cells = (0..names.len()).flat_map(|label| (0..names.len()).map(move |predicted| (label, predicted)));
+        let (table, cells) = confusion_cells(&self.classes.names);
         let row = |(label, predicted)| {
             let confusions = self.folds.iter().map(Scores::confusion);
             let counts = confusions.map(|it| (it.count(label, predicted), it.labelled(label)));
@@ -62,9 +61,6 @@ impl<'a> FoldScores<'a> {
             let [share, low, high] = design.share(counts);
             [count, share, low, high]
         };
-        let table = Table::new()
-            .with_text("label", cells.clone().map(|(label, _)| &names[label]))
-            .with_text("predicted", cells.clone().map(|(_, predicted)| &names[predicted]));
         with_floats(table, ["count", "share", "low", "high"], cells.map(row))
     }
 
@@ -83,6 +79,19 @@ impl<'a> FoldScores<'a> {
         }
         estimate
     }
+}
+
+pub fn values_of(scores: &Scores) -> Values {
+    Metric::ALL.map(|metric| scores.overall(metric).unwrap_or(f64::NAN))
+}
+
+/// The columns `label` and `predicted` of a confusion matrix, and each row's two classes.
+pub fn confusion_cells(names: &[String]) -> (Table, impl Iterator<Item = (usize, usize)>) {
+    let cells = (0..names.len()).flat_map(|label| (0..names.len()).map(move |predicted| (label, predicted)));
+    let table = Table::new()
+        .with_text("label", cells.clone().map(|(label, _)| &names[label]))
+        .with_text("predicted", cells.clone().map(|(_, predicted)| &names[predicted]));
+    (table, cells)
 }
 
 pub fn with_estimates(table: Table, rows: &[(Metric, Estimate)]) -> Table {

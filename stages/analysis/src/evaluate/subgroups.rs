@@ -5,6 +5,7 @@ use foldwise_api::{Feature, Probabilities, Table, TestedModel, Text, Values, clo
 
 use super::scores::{FoldScores, with_estimates};
 use crate::design::Design;
+use crate::statistics::sorted_defined;
 
 /// A numeric column with more values than this is cut at its quartiles.
 const MOST_NUMBERS: usize = 10;
@@ -73,8 +74,7 @@ fn subgroups(feature: &Feature) -> Result<(Vec<String>, Vec<u32>)> {
 
 /// Each band's name and its highest value.
 fn bands(values: &[f64]) -> (Vec<String>, Vec<f64>) {
-    let mut sorted: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
-    sorted.sort_unstable_by(f64::total_cmp);
+    let sorted = sorted_defined(values.iter().copied());
     let distinct: Vec<f64> = sorted.chunk_by(|a, b| a == b).map(|tied| tied[0]).take(MOST_NUMBERS + 1).collect();
     if distinct.len() <= MOST_NUMBERS {
         return (distinct.iter().map(f64::to_string).collect(), distinct);

@@ -7,7 +7,7 @@ use foldwise_api::sums::{dot, mean};
 use foldwise_api::{Artifact, ExplainedFold, Table};
 
 use super::Method;
-use super::tables::repeated;
+use crate::lists::repeated;
 use crate::paired::Spread;
 use crate::statistics::mid_ranks;
 

@@ -11,7 +11,7 @@ use rand::RngExt;
 
 use super::hybrids::Hybrids;
 use super::{Explanation, sample};
-use crate::statistics::quantile;
+use crate::statistics::{quantile, sorted_defined};
 
 const RIDGE_PENALTY: f64 = 1.0;
 /// The kernel's width is this times the square root of the number of columns.
@@ -59,8 +59,7 @@ pub fn explain(samples: usize, fold: &FittedFold, rows: &Frame, task: &Task) -> 
 fn bin(explained: &Feature, donors: &Feature) -> Vec<u32> {
     let mut edges = Vec::new();
     if let Values::Numeric(values) = &donors.values {
-        let mut sorted: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
-        sorted.sort_unstable_by(f64::total_cmp);
+        let sorted = sorted_defined(values.iter().copied());
         edges.extend([0.25, 0.5, 0.75].map(|share| quantile(&sorted, share)));
     }
     // Equal edges leave empty bins between them, which nothing is ever drawn from.

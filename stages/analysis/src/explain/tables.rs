@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use foldwise_api::{Artifact, Feature, FittedFold, Frame, Table, Text, Values};
 
 use super::{Explanation, Method};
+use crate::lists::repeated;
 
 pub struct FoldTables<'a> {
     classes: &'a [String],
@@ -133,10 +134,6 @@ impl<'a> FoldTables<'a> {
         self.local.append(&local.holding_rows())?;
         self.outputs.append(&outputs)
     }
-}
-
-pub fn repeated(text: &str, rows: usize) -> Text {
-    Text::from_codes(&[text], std::iter::repeat_n(0, rows))
 }
 
 fn as_written(feature: &Feature, row: usize) -> Option<String> {

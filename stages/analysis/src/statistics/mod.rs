@@ -30,6 +30,13 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     adjusted
 }
 
+/// The values that are not NaN, ascending.
+pub(crate) fn sorted_defined(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut sorted: Vec<f64> = values.into_iter().filter(|value| !value.is_nan()).collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    sorted
+}
+
 /// The value below which `share` of some ascending values lie, interpolated as NumPy does. NaN without values.
 pub fn quantile(sorted: &[f64], share: f64) -> f64 {
     let place = sorted.len().saturating_sub(1) as f64 * share;
