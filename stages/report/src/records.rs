@@ -81,6 +81,11 @@ impl<'a> Record<'a> {
     }
 }
 
+/// [`Record::estimate`], which is undefined without a record.
+pub fn estimate_of(record: Option<Record>, column: &str) -> [f64; 3] {
+    record.map_or([f64::NAN; 3], |record| record.estimate(column))
+}
+
 /// Items with equal keys, with the groups in order of first appearance.
 pub fn grouped<T, K: Ord + Clone>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<(K, Vec<T>)> {
     let (mut places, mut groups) = (std::collections::BTreeMap::new(), Vec::new());

@@ -8,7 +8,7 @@ use foldwise_api::{StageInfo, Study, TestedModel};
 
 use crate::Report;
 use crate::plot::ink::{self, Colour};
-use crate::records::Records;
+use crate::records::{Record, Records, estimate_of};
 
 pub struct Sources<'a> {
     pub study: &'a dyn Study,
@@ -111,10 +111,14 @@ impl Board<'_> {
         self.featured.iter().map(|model| (model.as_str(), self.colour(model)))
     }
 
+    /// A table's rows, with the best model's first.
+    pub fn in_order<'r>(&self, records: &'r Records) -> Vec<Record<'r>> {
+        self.ranking.iter().flat_map(|model| records.having(&[("model", model)])).collect()
+    }
+
     /// A model's mean score and its interval.
     pub fn score(&self, model: &str, metric: Metric) -> [f64; 3] {
-        let found = self.summary.first(&[("model", model), ("metric", metric.name())]);
-        found.map_or([f64::NAN; 3], |score| score.estimate("mean"))
+        estimate_of(self.summary.first(&[("model", model), ("metric", metric.name())]), "mean")
     }
 
     /// The board's own metric, then the first of `others` that make up `count`.

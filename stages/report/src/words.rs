@@ -27,6 +27,11 @@ pub fn score(value: f64) -> String {
     decimals(value, if (5e-6..5e-4).contains(&gap) { 4 + usize::from(gap < 5e-5) } else { 3 })
 }
 
+/// ` (0.912 to 0.957)`, or nothing if it is undefined.
+pub fn interval(low: f64, high: f64) -> String {
+    if low.is_finite() { format!(" ({} to {})", score(low), score(high)) } else { String::new() }
+}
+
 pub fn signed(value: f64) -> String {
     let text = decimals(value, 3);
     if value >= 0.0005 { format!("+{text}") } else { text }

@@ -1,11 +1,13 @@
 //! Figures as data: panels of marks, which `draw` turns into SVG. Sizes are in CSS pixels.
 
 mod axis;
+mod bars;
 mod draw;
 pub mod ink;
 pub mod lettering;
 
 pub use self::axis::Axis;
+pub use self::bars::{bars_height, labelled_bars};
 use self::ink::Colour;
 
 /// The width of the page's text, and of the widest figure.

@@ -67,9 +67,8 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
     if let Some((board, leader)) = boards.first().and_then(|board| Some((board, board.ranking.first()?))) {
         page.facts_are(&format!("Mean test scores of {}, with 95% intervals", name(leader)));
         for metric in board.metrics(&[Metric::Accuracy, Metric::Auroc, Metric::Brier, Metric::MacroF1], 4) {
-            let [mean, low, high] = board.score(leader, metric).map(words::score);
-            let interval = if low == words::UNDEFINED { String::new() } else { format!(" ({low} to {high})") };
-            page.fact(mean, words::heading(metric.name()) + &interval);
+            let [mean, low, high] = board.score(leader, metric);
+            page.fact(words::score(mean), words::heading(metric.name()) + &words::interval(low, high));
         }
     }
     Ok(())

@@ -3,12 +3,11 @@
 use anyhow::Result;
 use foldwise_analysis::metrics::Metric;
 
-use super::scores::in_order;
 use crate::page::Page;
 use crate::plot::ink::{self, Colour};
 use crate::plot::lettering::SMALL;
 use crate::plot::{Align, Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Point, Symbol, extent};
-use crate::records::{Record, Records, grouped};
+use crate::records::{Record, Records, estimate_of, grouped};
 use crate::sheet::{Entry, Sheet};
 use crate::sources::{Board, Sources};
 use crate::words::{self, name};
@@ -75,10 +74,10 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
 
     super::grids::write_confusion(sources, board, page)?;
     let calibration = read("calibration", "measure estimate")?;
-    let rows = grouped(in_order(board, &calibration), |it| (it.text("model"), it.text("class")));
+    let rows = grouped(board.in_order(&calibration), |it| (it.text("model"), it.text("class")));
     let rows = rows.into_iter().map(|((model, class), measures)| {
-        let measure = |wanted: &str| measures.iter().find(|it| it.text("measure") == wanted);
-        let entry = |wanted| Entry::estimate(measure(wanted).map_or([f64::NAN; 3], |it| it.estimate("estimate")));
+        let measure = |wanted: &str| measures.iter().copied().find(|it| it.text("measure") == wanted);
+        let entry = |wanted| Entry::estimate(estimate_of(measure(wanted), "estimate"));
         [model.into(), class.into(), entry("slope"), entry("intercept")]
     });
     let caption = "Calibration slope and intercept, ideally 1 and 0, with 95% intervals.";

@@ -5,9 +5,8 @@ use foldwise_analysis::statistics::quantile;
 use foldwise_api::{Dataset, Feature, MISSING, Values};
 use rayon::prelude::*;
 
-use super::data::labelled_bars;
 use crate::page::Page;
-use crate::plot::{Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Symbol, extent, ink};
+use crate::plot::{Axis, FULL_WIDTH, Figure, HALF_WIDTH, Panel, Symbol, extent, ink, labelled_bars};
 use crate::sheet::{Entry, Sheet};
 use crate::sources::Sources;
 use crate::words;

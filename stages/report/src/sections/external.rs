@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::scores::{headline_metrics, in_order};
+use super::scores::headline_metrics;
 use crate::page::Page;
-use crate::records::{Record, Records, grouped};
+use crate::records::{Record, Records, estimate_of, grouped};
 use crate::sheet::{Entry, Sheet};
 use crate::sources::{Board, Sources};
 use crate::words::{self, counted, heading, name, term};
@@ -18,7 +18,7 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
     for cohort in scores.distinct("cohort") {
         let row = |model: &String| {
             let score = |metric: &str| scores.first(&[("cohort", cohort), ("model", model), ("metric", metric)]);
-            let estimates = metrics.iter().map(|it| score(it.name()).map_or([f64::NAN; 3], |it| it.estimate("value")));
+            let estimates = metrics.iter().map(|it| estimate_of(score(it.name()), "value"));
             Vec::from_iter(std::iter::once(model.into()).chain(estimates.map(Entry::estimate)))
         };
         let headings = std::iter::once("model").chain(metrics.iter().map(|it| it.name())).map(heading);
@@ -34,7 +34,7 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
         names.into_iter().chain([Entry::estimate(score.estimate("value"))])
     };
     let headings = ["cohort", "model", "metric", "value"].map(heading);
-    let sheet = Sheet::new(headings, in_order(board, &scores).into_iter().map(row));
+    let sheet = Sheet::new(headings, board.in_order(&scores).into_iter().map(row));
     page.appendix("external-metrics", "Every metric of every model on the external cohorts.", sheet)
 }
 
@@ -42,8 +42,8 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
 pub fn answer(sources: &Sources, page: &mut Page) -> Result<()> {
     for (board, leader) in sources.boards.iter().filter_map(|board| Some((board, board.ranking.first()?))) {
         for score in read(sources, board)?.having(&[("model", leader), ("metric", board.metric.name())]) {
-            let [value, low, high] = score.estimate("value").map(words::score);
-            let interval = if low == words::UNDEFINED { String::new() } else { format!(" ({low} to {high})") };
+            let [value, low, high] = score.estimate("value");
+            let (value, interval) = (words::score(value), words::interval(low, high));
             let (cohort, metric) = (described(score), term(board.metric.name()));
             page.answer(&format!(
                 "On the external cohort {cohort}, the {metric} of {} is {value}{interval}.",

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::scores::in_order;
 use crate::page::Page;
 use crate::plot::lettering::SMALL;
 use crate::plot::{Align, Axis, FULL_WIDTH, Figure, Panel, ink};
@@ -54,7 +53,7 @@ pub fn write_confusion(sources: &Sources, board: &Board, page: &mut Page) -> Res
     let figure = side_by_side(board.featured.iter().map(panel).collect(), side).with_height(0.75 * side);
     page.figure("confusion", caption, figure)?;
 
-    let rows = in_order(board, &cells).into_iter().map(|it| {
+    let rows = board.in_order(&cells).into_iter().map(|it| {
         let [model, label, predicted] = ["model", "label", "predicted"].map(|column| it.text(column).into());
         [
             model,

@@ -6,7 +6,7 @@ use foldwise_analysis::paired::NOISE;
 
 use crate::page::Page;
 use crate::plot::{Axis, FULL_WIDTH, Figure, Panel, ROW, ink};
-use crate::records::{Record, Records, grouped};
+use crate::records::{Record, Records, estimate_of, grouped};
 use crate::sheet::{Entry, Sheet};
 use crate::sources::{Board, Sources};
 use crate::words::{self, heading, name, term};
@@ -25,12 +25,11 @@ pub fn write(sources: &Sources, board: &Board, page: &mut Page) -> Result<()> {
     let figure = Figure::grid(panels, 3, FULL_WIDTH).with_height(rows_height(board.ranking.len()));
     page.figure("scores", "Each model's mean score and 95% interval. The small dots are single folds.", figure)?;
 
-    let in_order = |records| in_order(board, records);
-    let every = in_order(&board.summary).into_iter().chain(baseline.iter());
+    let every = board.in_order(&board.summary).into_iter().chain(baseline.iter());
     page.appendix("all-metrics", "Every metric of every model.", long_form(&["model", "metric"], every))?;
     let classes = sources.read(board.stage, "classes", "model class metric mean sd low high folds")?;
     let caption = "Each class against the rest: means over the test folds, with 95% intervals.";
-    page.appendix("classes", caption, wide_form(&["model", "class"], in_order(&classes)))?;
+    page.appendix("classes", caption, wide_form(&["model", "class"], board.in_order(&classes)))?;
     page.list(board.stage.notes.iter().map(|note| words::sentence(note)));
     Ok(())
 }
@@ -49,11 +48,6 @@ fn rows_height(rows: usize) -> f64 {
     rows as f64 * if rows < 8 { 1.4 * ROW } else { ROW } + 6.0
 }
 
-/// A table's rows, with the best model's first.
-pub fn in_order<'a>(board: &Board, records: &'a Records) -> Vec<Record<'a>> {
-    board.ranking.iter().flat_map(|model| records.having(&[("model", model)])).collect()
-}
-
 fn leaderboard(board: &Board, baseline: &Records, metrics: &[Metric]) -> Sheet {
     let is_best = |metric: Metric, score: f64| {
         let mut scores = board.ranking.iter().map(|model| metric.merit(board.score(model, metric)[0]));
@@ -63,8 +57,7 @@ fn leaderboard(board: &Board, baseline: &Records, metrics: &[Metric]) -> Sheet {
     let guesses = baseline.distinct("model").into_iter().map(|model| (model, baseline, false));
     let rows = models.chain(guesses).map(|(model, records, competes)| {
         let entry = move |&metric: &Metric| {
-            let found = records.first(&[("model", model), ("metric", metric.name())]);
-            let score = found.map_or([f64::NAN; 3], |it| it.estimate("mean"));
+            let score = estimate_of(records.first(&[("model", model), ("metric", metric.name())]), "mean");
             Entry::estimate(score).bold_if(competes && is_best(metric, score[0]))
         };
         std::iter::once(model.into()).chain(metrics.iter().map(entry))
@@ -103,9 +96,8 @@ fn wide_form(keys: &[&str], scores: Vec<Record>) -> Sheet {
     let metrics: Vec<&str> = grouped(&scores, |score| score.text("metric")).into_iter().map(|it| it.0).collect();
     let groups = grouped(&scores, |score| keys.iter().map(|key| score.text(key)).collect::<Vec<_>>());
     let rows = groups.into_iter().map(|(keys, scores)| {
-        let of = |metric: &&str| scores.iter().find(|score| score.text("metric") == *metric);
-        let estimates =
-            metrics.iter().map(|it| Entry::estimate(of(it).map_or([f64::NAN; 3], |it| it.estimate("mean"))));
+        let of = |metric: &&str| scores.iter().find(|score| score.text("metric") == *metric).map(|it| **it);
+        let estimates = metrics.iter().map(|it| Entry::estimate(estimate_of(of(it), "mean")));
         keys.into_iter().map(Entry::from).chain(estimates).collect::<Vec<_>>()
     });
     Sheet::new(keys.iter().chain(&metrics).map(|it| heading(it)), rows)
@@ -133,6 +125,6 @@ pub fn write_subgroups(sources: &Sources, board: &Board, page: &mut Page) -> Res
     let (panels, rows): (Vec<_>, Vec<_>) = board.metrics(&[Auroc, Brier, MacroF1], 3).into_iter().map(panel).unzip();
     let caption = format!("{} in each subgroup, with 95% intervals. The line is its score on all rows.", name(leader));
     page.figure("subgroups", &caption, Figure::grid(panels, 3, FULL_WIDTH).with_height(rows_height(rows[0])))?;
-    let sheet = long_form(&["model", "column", "level", "metric"], in_order(board, &subgroups).into_iter());
+    let sheet = long_form(&["model", "column", "level", "metric"], board.in_order(&subgroups).into_iter());
     page.appendix("subgroups", "Every model in each subgroup. A blank level is the rows with no value.", sheet)
 }
