@@ -1,13 +1,15 @@
 //! The lock file: a study's results, in a form that is committed, merged and compared.
 
 mod block;
+mod change;
 mod check;
 mod file;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use block::{Block, Change, Definition, Measured, list_changes};
+pub use block::{Block, Definition, Measured};
+pub use change::{Change, list_changes};
 pub use check::stale;
 use foldwise_api::Stage;
 pub use update::{replace, update};

@@ -6,9 +6,10 @@ use foldwise_api::{Kind, Stage};
 use serde_json::Value as Json;
 
 use super::diagnostics::{Diagnostics, Span, suggest};
-use super::document::{Declared, Open, Reading, no_such_stage};
+use super::document::{Declared, no_such_stage};
 use super::each::{self, Variant};
 use super::limits::{Budget, MAX_CHAIN, MAX_STAGES, chain_is_too_long};
+use super::open::{Open, Reading};
 use super::yaml::{self, Map, Yaml};
 use super::{Node, NodeId, build_in, cohorts, placement, trials, typed};
 

@@ -8,6 +8,7 @@ mod like;
 mod limits;
 mod link;
 mod node;
+mod open;
 mod placement;
 pub mod schema;
 mod snapshot;
@@ -21,11 +22,12 @@ use std::path::{Path, PathBuf};
 
 pub use diagnostics::{Diagnostic, Diagnostics, suggest};
 use document::Document;
-pub use document::{Reading, is_folder_name};
+pub use document::is_folder_name;
 pub use each::names;
 use foldwise_api::{Kind, Learner, Stage};
 use limits::MAX_STAGE_FOLDS;
 pub use node::{Node, build_in};
+pub use open::Reading;
 pub use snapshot::Snapshot;
 
 use crate::Usage;
@@ -52,11 +54,11 @@ pub struct Pipeline {
 impl Pipeline {
     /// Reads and checks a pipeline file. Each of `overrides` is a `stage.setting=value`.
     pub fn read(path: &Path, overrides: &[String], kinds: &[Kind]) -> Result<Self, Diagnostics> {
-        Self::read_through(&document::from_disk, path, overrides, kinds)
+        Self::read_through(&open::from_disk, path, overrides, kinds)
     }
 
     pub(crate) fn read_through(
-        open: document::Open,
+        open: open::Open,
         path: &Path,
         overrides: &[String],
         kinds: &[Kind],
@@ -97,7 +99,7 @@ impl Pipeline {
 
     /// The files that a pipeline file includes, directly or not, as canonical paths.
     pub fn includes(path: &Path) -> Vec<PathBuf> {
-        Document::read(path, &document::from_disk, &[], &mut Diagnostics::default()).files.into_iter().skip(1).collect()
+        Document::read(path, &open::from_disk, &[], &mut Diagnostics::default()).files.into_iter().skip(1).collect()
     }
 
     /// The stages with these names. A bare name means all its variants.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use foldwise_api::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::document::from_disk;
+use super::open::from_disk;
 use super::{Diagnostics, Pipeline, Reading};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
