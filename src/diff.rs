@@ -1,6 +1,6 @@
 //! Compares two lock files: settings, data and scores.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use foldwise_analysis::metrics::Metric;
 use foldwise_analysis::paired::{NOISE, PairedT, Spread};
@@ -157,15 +157,12 @@ impl Gate<'_> {
 
     /// Why the change does not pass. Whatever cannot be judged is a failure.
     pub fn failures(&self, before: &Lock, after: &Lock) -> Vec<String> {
-        let models = |lock: &'_ Lock| -> HashMap<String, Measured> {
-            let models =
-                lock.blocks.iter().filter(|(name, block)| !block.measured.metrics.is_empty() && self.covers(name));
-            models.map(|(name, block)| (name.clone(), block.measured.clone())).collect()
-        };
-        let (old, new) = (models(before), models(after));
-        let shared: BTreeSet<&String> = old.keys().filter(|name| new.contains_key(*name)).collect();
-        let mut failures: Vec<String> =
-            shared.iter().filter_map(|&name| self.judge(name, &old[name], &new[name])).collect();
+        let is_model =
+            |lock: &Lock, name: &str| lock.blocks.get(name).is_some_and(|it| !it.measured.metrics.is_empty());
+        let is_shared = |name: &&String| self.covers(name) && is_model(before, name) && is_model(after, name);
+        let shared: Vec<&String> = before.blocks.keys().filter(is_shared).collect();
+        let judge = |&name: &&String| self.judge(name, &before.blocks[name].measured, &after.blocks[name].measured);
+        let mut failures: Vec<String> = shared.iter().filter_map(judge).collect();
         let broken = before.broken.union(&after.broken).filter(|name| self.covers(name));
         failures.extend(broken.map(|name| format!("`{name}` cannot be compared: its lines in the lock conflict")));
         let absent = self.models.iter().filter(|given| !shared.iter().any(|name| names(given, name)));

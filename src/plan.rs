@@ -161,7 +161,7 @@ impl<'a> Plan<'a> {
     }
 
     fn repeats_and_folds(&self, node: NodeId) -> (usize, usize) {
-        self.pipeline.nodes[node].split.map_or((0, 0), |split| self.pipeline.nodes[split].repeats_and_folds())
+        self.pipeline.nodes[node].folds_among(&self.pipeline.nodes)
     }
 
     /// The folds that a stage runs on, by repeat and then by fold.

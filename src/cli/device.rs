@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use foldwise_api::{Device, Parameters, Stage};
+use foldwise_api::{Device, Parameters};
 use foldwise_command::Command;
 use foldwise_neural::{HAS_TORCH, cuda_devices};
 
-use crate::{Accelerator, Pipeline, Usage};
+use crate::{Accelerator, Node, Pipeline, Usage};
 
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -51,8 +51,7 @@ impl Choice {
 
     fn suits_a_program(self, pipeline: &Pipeline) -> bool {
         let mut programs = pipeline.nodes.iter().filter(|node| node.kind.name == Command::KIND);
-        matches!(self, Self::Auto | Self::Cuda(_))
-            && programs.any(|node| matches!(&node.stage, Stage::Model(it) if it.uses_accelerator()))
+        matches!(self, Self::Auto | Self::Cuda(_)) && programs.any(Node::uses_accelerator)
     }
 
     fn for_programs(self, gpus: usize) -> Result<Vec<Accelerator>, Usage> {

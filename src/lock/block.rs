@@ -7,7 +7,7 @@ use foldwise_api::{Digest, Stage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::has_block;
+use super::{has_block, steps_of};
 use crate::Results;
 use crate::results::{DataFacts, FoldFacts};
 use crate::spec::{NodeId, Pipeline};
@@ -94,7 +94,7 @@ impl Block {
                 sizes("validation", |fold| fold.validation_rows),
                 sizes("test", |fold| fold.test_rows),
             ]);
-            measured.repeats = node.split.map_or(0, |split| plan.pipeline.nodes[split].seeds.len());
+            measured.repeats = node.folds_among(&plan.pipeline.nodes).0;
             measured.folds = folds.iter().map(|fold| format!("{:.FOLD_DIGITS$}", fold.identity)).collect();
             for place in plan.places(stage).filter(|_| node.is_model()) {
                 for (&metric, &value) in &results.facts(plan.predict(stage, place)).metrics {
@@ -137,13 +137,12 @@ impl Definition {
             let identity = [("kind".into(), step.kind.name.into()), ("version".into(), step.kind.version.into())];
             (step.bare_name.clone(), parameters(id).chain(identity).collect())
         };
-        let above = pipeline.lineage(stage).into_iter().rev().skip(1);
         Self {
             kind: node.kind.name.into(),
             version: node.kind.version,
             from: pipeline.names_of(&node.parents),
             parameters: parameters(stage).collect(),
-            steps: above.take_while(|&id| node.is_model() && !has_block(&pipeline.nodes[id])).map(step).collect(),
+            steps: steps_of(pipeline, stage).map(step).collect(),
             sha256: node.checksums(),
             recipe: node.recipe,
         }

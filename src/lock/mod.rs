@@ -14,7 +14,7 @@ pub use check::stale;
 use foldwise_api::Stage;
 pub use update::{replace, update};
 
-use crate::spec::Node;
+use crate::spec::{Node, NodeId, Pipeline};
 
 #[derive(Clone, Debug, Default)]
 pub struct Lock {
@@ -30,4 +30,10 @@ pub struct Lock {
 /// Summaries have none: they would change on every branch.
 pub fn has_block(node: &Node) -> bool {
     node.is_model() || matches!(node.stage, Stage::Source(_) | Stage::Split(_))
+}
+
+/// The stages that lead to a model and have no block of their own, nearest first. Other stages have none.
+pub fn steps_of(pipeline: &Pipeline, stage: NodeId) -> impl Iterator<Item = NodeId> {
+    let above = pipeline.lineage(stage).into_iter().rev().skip(1);
+    above.take_while(move |&id| pipeline.nodes[stage].is_model() && !has_block(&pipeline.nodes[id]))
 }

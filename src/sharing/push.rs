@@ -8,7 +8,7 @@ use foldwise_cache::{Bundle, Cache, Pushed, Record, Shipment, StoredTable};
 use serde_json::Value as Json;
 
 use super::{found, label};
-use crate::lock::{Block, has_block};
+use crate::lock::{Block, steps_of};
 use crate::results::{Facts, Forecast};
 use crate::spec::{NodeId, Pipeline};
 use crate::{Project, Results};
@@ -59,9 +59,7 @@ pub fn push(
             let parts = parts_of(project, &tasks).into_values();
             let mut companions = parts.map(&mut prepare).collect::<Result<Vec<_>, _>>()?;
             let records = tasks.into_iter().cloned().map(prepare).collect::<Result<Vec<_>, _>>()?;
-            let above = pipeline.lineage(stage).into_iter().rev().skip(1);
-            let steps = above.take_while(|&id| node.is_model() && !has_block(&pipeline.nodes[id]));
-            companions.extend(steps.filter_map(|step| own.get(&step)).flatten().cloned());
+            companions.extend(steps_of(pipeline, stage).filter_map(|step| own.get(&step)).flatten().cloned());
             own.insert(stage, records.clone());
             let label = label(&Block::of(&results, stage).measured);
             shipments.push(Shipment { shelf: node.recipe, label, bundle: Bundle { records, companions } });

@@ -171,8 +171,10 @@ impl Pipeline {
 }
 
 fn check_size(nodes: &[Node], diagnostics: &mut Diagnostics) {
-    let folds =
-        |node: &Node| node.split.map(|split| nodes[split].repeats_and_folds()).map_or(0, |(r, k)| r.saturating_mul(k));
+    let folds = |node: &Node| {
+        let (repeats, folds) = node.folds_among(nodes);
+        repeats.saturating_mul(folds)
+    };
     let mut total = 0usize;
     for node in nodes {
         total = node

@@ -141,7 +141,7 @@ impl Node {
         let mut method = Hasher::new("method");
         method.digest(&self.identity);
         let mut reads_positive = self.reads_positive();
-        let mut uses_accelerator = matches!(&self.stage, Stage::Model(learner) if learner.uses_accelerator());
+        let mut uses_accelerator = self.uses_accelerator();
         for parent in self.parents.iter().map(|&id| &nodes[id]).filter(|parent| parent.is_fitted()) {
             method.digest(&parent.refit.method).text(if self.takes_several() { &parent.name } else { "" });
             reads_positive |= parent.refit.reads_positive;
@@ -186,6 +186,11 @@ impl Node {
         self.stage.is_model()
     }
 
+    /// Whether it is a model whose own fit takes an accelerator when the run has one.
+    pub fn uses_accelerator(&self) -> bool {
+        matches!(&self.stage, Stage::Model(learner) if learner.uses_accelerator())
+    }
+
     /// Whether it learns from a fold's rows.
     pub fn is_fitted(&self) -> bool {
         self.is_model() || matches!(self.stage, Stage::Transform(_) | Stage::Resample(_))
@@ -206,6 +211,16 @@ impl Node {
             Stage::Split(splitter) => (self.seeds.len(), splitter.folds()),
             _ => (0, 0),
         }
+    }
+
+    /// [`Self::repeats_and_folds`] of the split that it is or runs under.
+    pub fn folds_among(&self, nodes: &[Node]) -> (usize, usize) {
+        self.split.map_or((0, 0), |split| nodes[split].repeats_and_folds())
+    }
+
+    /// Whether it is a split that sets validation rows aside.
+    pub fn has_validation(&self) -> bool {
+        matches!(&self.stage, Stage::Split(splitter) if splitter.has_validation())
     }
 
     /// The checksums that a `load` stage demands of its files.

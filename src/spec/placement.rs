@@ -101,10 +101,10 @@ pub fn check(node: &Node, from: &Span, nodes: &[Node], diagnostics: &mut Diagnos
 
 fn check_validation_rows(node: &Node, nodes: &[Node], diagnostics: &mut Diagnostics) {
     let Some(split) = node.split.and_then(|id| nodes.get(id)).filter(|split| split.sound) else { return };
-    let setting = match (&node.stage, &split.stage) {
-        (_, Stage::Split(splitter)) if splitter.has_validation() => return,
-        (Stage::Combine(combiner), _) if combiner.needs_validation() => None,
-        (Stage::Model(learner), _) if learner.needs_validation().is_some() => learner.needs_validation(),
+    let setting = match &node.stage {
+        _ if split.has_validation() => return,
+        Stage::Combine(combiner) if combiner.needs_validation() => None,
+        Stage::Model(learner) if learner.needs_validation().is_some() => learner.needs_validation(),
         _ => return,
     };
     let (name, split) = (&node.bare_name, &split.bare_name);
@@ -120,7 +120,7 @@ pub fn below(upstream: &[NodeId], nodes: &[Node]) -> Placement {
 }
 
 fn describe(id: NodeId, nodes: &[Node]) -> Upstream {
-    let (repeats, folds) = nodes[id].split.map_or((0, 0), |split| nodes[split].repeats_and_folds());
+    let (repeats, folds) = nodes[id].folds_among(nodes);
     let kinds = lineage(id, nodes).iter().map(|&id| nodes[id].kind.name).collect();
     Upstream { name: nodes[id].name.clone(), kinds, folds, repeats }
 }

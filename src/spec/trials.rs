@@ -42,9 +42,8 @@ fn check(changes: &Json, model: &Node, nodes: &[Node]) -> Result<(), Problem> {
     let refuse =
         |why: String, help: &str| Problem::error("space", format!("the trial {changes} is refused: {why}"), help);
     let (learner, _) = model.varied(changes).map_err(|error| refuse(error.to_string(), "narrow `space`"))?;
-    let has_validation = |split: &Node| matches!(&split.stage, Stage::Split(splitter) if splitter.has_validation());
     if let Some(setting) = learner.needs_validation()
-        && model.split.is_some_and(|split| !has_validation(&nodes[split]))
+        && model.split.is_some_and(|split| !nodes[split].has_validation())
         && changes.get(setting).is_some()
     {
         return Err(refuse(format!("`{setting}` needs validation rows"), "add `validation: 0.1` to the split"));

@@ -46,12 +46,8 @@ impl Map {
         1 + self.0.iter().map(|entry| size_of_text(&entry.key) + entry.value.size()).sum::<usize>()
     }
 
-    pub fn entry(&self, key: &str) -> Option<&Entry> {
-        self.0.iter().find(|entry| entry.key == key)
-    }
-
     pub fn get(&self, key: &str) -> Option<&Yaml> {
-        self.entry(key).map(|entry| &entry.value)
+        self.0.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Entry> {
