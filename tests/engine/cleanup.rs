@@ -13,7 +13,9 @@ fn it_keeps_named_runs_and_what_any_branch_or_tag_refers_to() {
         study.git(place);
         study.edit("study.yaml", "c: 1", &format!("c: {value}"));
         study.run_and_commit();
-        study.try_git(if value == 3 { "tag tagged" } else { "status" });
+        if value == 3 {
+            study.git("tag tagged");
+        }
         study.git("switch main");
     }
     study.run("--set linear.c=4 --name kept");

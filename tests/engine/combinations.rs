@@ -8,11 +8,6 @@ fn numbers(rows: &[Value], column: &str) -> Vec<f64> {
     rows.iter().map(|row| row[column].as_f64().unwrap()).collect()
 }
 
-fn mean_of(study: &Study, model: &str, metric: &str) -> f64 {
-    let summary = study.show("scores");
-    summary.iter().find(|row| row["model"] == model && row["metric"] == metric).unwrap()["mean"].as_f64().unwrap()
-}
-
 #[test]
 fn an_ensemble_is_the_weighted_mean_of_members_with_chains_of_their_own() {
     let study = Study::new();
@@ -77,13 +72,15 @@ fn a_threshold_meets_its_rate_on_test_rows_and_moves_no_probability() {
     study.add("youden: { kind: threshold, from: calibrated }");
     study.add("f1: { kind: threshold, from: calibrated, maximise: f1 }");
     study.run("");
-    assert!((mean_of(&study, "screen", "sensitivity") - 0.95).abs() < 0.012);
-    assert!((mean_of(&study, "confirm", "specificity") - 0.98).abs() < 0.006);
-    assert!(mean_of(&study, "calibrated", "sensitivity") < 0.8);
-    assert!(mean_of(&study, "youden", "macro_recall") > mean_of(&study, "calibrated", "macro_recall"));
-    assert!(["screen", "confirm"].iter().all(|other| mean_of(&study, "f1", "f1") > mean_of(&study, other, "f1")));
+    assert!((study.mean("scores", "screen", "sensitivity") - 0.95).abs() < 0.012);
+    assert!((study.mean("scores", "confirm", "specificity") - 0.98).abs() < 0.006);
+    assert!(study.mean("scores", "calibrated", "sensitivity") < 0.8);
+    assert!(study.mean("scores", "youden", "macro_recall") > study.mean("scores", "calibrated", "macro_recall"));
+    assert!(
+        ["screen", "confirm"].iter().all(|other| study.mean("scores", "f1", "f1") > study.mean("scores", other, "f1"))
+    );
     for metric in ["auroc", "log_loss", "ece"] {
-        assert_eq!(mean_of(&study, "screen", metric), mean_of(&study, "calibrated", metric));
+        assert_eq!(study.mean("scores", "screen", metric), study.mean("scores", "calibrated", metric));
     }
     let threshold = numbers(&study.show("screen --table threshold --fold 0"), "threshold")[0];
     let follows = |row: &Value| (row["p_ill"].as_f64().unwrap() >= threshold) == (row["predicted"] == "ill");

@@ -50,10 +50,7 @@ fn predictions_name_rows_by_their_place_in_the_source() {
 fn a_run_closes_with_the_scores_that_evaluate_and_the_results_folder_have() {
     let study = Study::new();
     let output = study.foldwise("run study.yaml").exits(0).says("linear: ran 6 tasks");
-    let summary = study.show("scores");
-    let mean = summary.iter().find(|row| row["model"] == "linear" && row["metric"] == "auroc").unwrap()["mean"]
-        .as_f64()
-        .unwrap();
+    let mean = study.mean("scores", "linear", "auroc");
     let line = output.stdout.lines().find(|line| line.starts_with("linear")).unwrap();
     assert!(mean > 0.8 && line.contains(&format!("{mean:.4}")), "{line}");
 

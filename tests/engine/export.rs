@@ -4,9 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
-use foldwise::{KINDS, Pipeline};
-
-use crate::support::{Output, PIPELINE, Study, files, table};
+use crate::support::{Output, PIPELINE, Study, files, rot, table};
 
 #[path = "../../examples/keep_a_model.rs"]
 mod example;
@@ -54,7 +52,7 @@ impl Study {
 /// A study with a stage of every kind, and the names of the models.
 pub fn every_model() -> (Study, Vec<String>) {
     let study = Study::of(&crate::golden::pipeline());
-    let pipeline = Pipeline::read(&study.path("study.yaml"), &[], &KINDS).unwrap();
+    let pipeline = study.pipeline();
     let models = pipeline.nodes.iter().filter(|node| node.is_model());
     let names = models.map(|node| node.name.clone()).collect();
     (study, names)
@@ -152,14 +150,7 @@ fn a_damaged_cache_is_mended_on_the_way() {
     let study = Study::new();
     study.export("linear --folds");
     let whole = fs::read(study.path("model.foldwise")).unwrap();
-    for object in files(&study.path(".foldwise/objects")) {
-        // With its size and time as they were, only reading a table shows the damage.
-        let (before, mut bytes) = (object.metadata().unwrap(), fs::read(&object).unwrap());
-        bytes[8] ^= 1;
-        fs::remove_file(&object).unwrap();
-        fs::write(&object, bytes).unwrap();
-        fs::File::options().write(true).open(&object).unwrap().set_modified(before.modified().unwrap()).unwrap();
-    }
+    files(&study.path(".foldwise/objects")).iter().for_each(|file| rot(file));
     study.export("linear --folds");
     assert_eq!(fs::read(study.path("model.foldwise")).unwrap(), whole);
 }

@@ -245,8 +245,7 @@ fn the_pre_commit_hook_refuses_a_pipeline_without_its_results() {
     let binaries = Path::new(env!("CARGO_BIN_EXE_foldwise")).parent().unwrap().display();
     let commit = |files: &str| {
         study.git(&format!("add {files}"));
-        let mut git = study.command("git");
-        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "-m", "change"]);
+        let mut git = study.git_command("commit -m change");
         crate::support::Output::of(git.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap())))
     };
     study.edit("study.yaml", "c: 1", "cc: 2");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldwise::api::{Cell, Column, Stage};
-use foldwise::{KINDS, Options, Pipeline, Project, Status};
+use foldwise::{KINDS, Options, Project, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::support::{Study, assert_is_file, is_blessing, repository};
@@ -66,7 +66,7 @@ fn weighted_sum(column: &Column) -> f64 {
 #[test]
 fn every_kind_gives_the_results_that_its_version_gave() {
     let study = Study::of(&pipeline());
-    let pipeline = Pipeline::read(&study.path("study.yaml"), &[], &KINDS).unwrap();
+    let pipeline = study.pipeline();
     let run =
         foldwise::run(&pipeline, &Project::of(&pipeline.path, None).unwrap(), &Options::default(), &mut ()).unwrap();
     assert_eq!(run.outcomes.iter().find(|(_, it)| it.status == Status::Failed).map(|(_, it)| &it.reason), None);

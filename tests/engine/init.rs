@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Output, Study, repository, table};
+use crate::support::{Output, Study, fixture, repository, table};
 
 fn with_table(text: &str) -> Study {
     let study = Study::empty();
@@ -127,7 +127,7 @@ fn an_ambiguous_file_is_told_the_option_that_settles_it() {
         init(&study, &arguments.split(' ').collect::<Vec<_>>());
         study.run("folds");
     }
-    let (study, workbook) = (Study::empty(), repository().join("stages/data/tests/data/fixtures/two_tables.xlsx"));
+    let (study, workbook) = (Study::empty(), fixture("two_tables.xlsx"));
     Output::of(study.binary("init --target y").arg(&workbook)).exits(2).says("--sheet SHEET");
     Output::of(study.binary("init --target y --sheet Copy").arg(&workbook)).says("4 independent rows");
 }

@@ -80,12 +80,11 @@ fn changing_a_test_row_leaves_its_folds_searches_and_weights_identical() {
     let [before, after] = [(); 2].map(|()| Study::of(&pipeline));
     after.edit("table.csv", table(90).lines().nth(5).unwrap(), "1000,,a new level,well");
     let tasks = [before.run("--jobs 1"), after.run("--jobs 2")];
-    let roles = before.show("folds --row 4");
-    let tested = &roles.iter().find(|row| row["role"] == "test").unwrap()["fold"];
+    let tested = before.fold_testing(4);
     let is_fit = |task: &&Value| task["phase"] == "fit" || task["phase"] == "trial";
     let pairs: Vec<_> = tasks[0].0.iter().zip(&tasks[1].0).filter(|(task, _)| is_fit(task)).collect();
     let is_same = |(a, b): &&(&Value, &Value)| a["digest"] == b["digest"];
-    let (of_fold, others): (Vec<_>, Vec<_>) = pairs.iter().partition(|(task, _)| &task["fold"] == tested);
+    let (of_fold, others): (Vec<_>, Vec<_>) = pairs.iter().partition(|(task, _)| task["fold"] == tested);
     assert!(of_fold.len() == 17 && of_fold.iter().all(is_same), "{of_fold:#?}");
     assert!(!others.iter().all(is_same));
 }

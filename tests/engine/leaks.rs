@@ -18,19 +18,16 @@ fn pipeline() -> String {
 fn changing_a_test_row_leaves_its_folds_fits_identical() {
     let before = Study::of(&pipeline());
     let digests = before.run("").digests();
-    let tested = |study: &Study| {
-        study.show("folds --row 4").into_iter().find(|row| row["role"] == "test").unwrap()["fold"].clone()
-    };
 
     // A fresh cache, so that the fits are really made again.
     let after = Study::of(&pipeline());
     let row = table(90).lines().nth(5).unwrap().to_owned();
     after.edit("table.csv", &row, "1000,,a new level,well");
     let changed = after.run("").digests();
-    assert_eq!(tested(&after), tested(&before));
+    let fold = before.fold_testing(4);
+    assert_eq!(after.fold_testing(4), fold);
     let fits_of =
         |fold: &str| digests.keys().filter(|task| task.ends_with(&format!("\"fit\" 0 {fold}"))).collect::<Vec<_>>();
-    let fold = tested(&before).as_u64().unwrap();
     assert_eq!(fits_of(&fold.to_string()).len(), 9);
     assert!(fits_of(&fold.to_string()).iter().all(|task| digests[*task] == changed[*task]));
     assert!(fits_of(&((fold + 1) % 3).to_string()).iter().any(|task| digests[*task] != changed[*task]));

@@ -5,14 +5,14 @@ use std::io::{Cursor, Read, Write};
 
 use foldwise::api::{Column, Digest, Random, Table, Task, Text};
 use foldwise::model::{Input, Model, Request, Scope};
-use foldwise::{KINDS, Options, Pipeline, Project};
+use foldwise::{KINDS, Options, Project};
 use foldwise_cache::parquet_file;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::export::every_model;
-use crate::support::{Study, table};
+use crate::support::{Study, table, tries};
 
 type Entries = BTreeMap<String, Vec<u8>>;
 
@@ -69,10 +69,6 @@ fn linear_model() -> (Study, Vec<u8>) {
     (study, bytes)
 }
 
-fn tries(usual: usize) -> usize {
-    if std::env::var_os("FOLDWISE_STRESS").is_some() { 20 * usual } else { usual }
-}
-
 #[test]
 fn a_foreign_later_or_altered_file_is_named_as_such() {
     let (study, bytes) = linear_model();
@@ -96,7 +92,7 @@ fn a_foreign_later_or_altered_file_is_named_as_such() {
 fn a_cut_or_changed_file_is_refused_or_gives_the_same_answers() {
     let (bytes, mut random) = (linear_model().1, Random::seed_from_u64(1));
     let expected = answers(&bytes).unwrap();
-    for _ in 0..tries(150) {
+    for _ in 0..tries(150, 3000) {
         let (place, mut changed) = (random.random_range(0..bytes.len()), bytes.clone());
         assert!(answers(&bytes[..place]).is_err());
         changed[place] ^= random.random_range(1..=255);
@@ -175,7 +171,7 @@ fn odd_json(value: &mut Value, random: &mut Random) -> String {
 #[test]
 fn no_kind_panics_on_odd_parts_whose_hashes_are_right() {
     let (study, models) = every_model();
-    let pipeline = Pipeline::read(&study.path("study.yaml"), &[], &KINDS).unwrap();
+    let pipeline = study.pipeline();
     let options = Options { stages: models.clone(), ..Options::default() };
     let run = foldwise::run(&pipeline, &Project::of(&pipeline.path, None).unwrap(), &options, &mut ()).unwrap();
     let (mut panics, mut refused) = (Vec::new(), 0);
@@ -184,7 +180,7 @@ fn no_kind_panics_on_odd_parts_whose_hashes_are_right() {
         let bytes = fitted.to_bytes(true).unwrap();
         let (entries, mut random) = (unpacked(&bytes), Task::seeded(2).random(model));
         let tables = Vec::from_iter(entries.keys().filter(|name| name.ends_with(".parquet")));
-        for attempt in 0..tries(16) {
+        for attempt in 0..tries(16, 320) {
             let mut change = String::new();
             let odd = if attempt % 4 == 0 {
                 with_manifest(&bytes, false, |manifest| change = odd_json(manifest, &mut random))

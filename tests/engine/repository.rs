@@ -29,7 +29,6 @@ fn the_quickstart_runs() {
     {
         assert!(tasks.with_status("ran").any(|task| task["kind"] == kind), "{kind}");
     }
-    let summary = study.show("scores --set folds.folds=2");
-    let auroc = summary.iter().find(|row| row["model"] == "dfsel-ft" && row["metric"] == "auroc").unwrap();
-    assert!(auroc["mean"].as_f64().unwrap() > 0.95, "{auroc}");
+    let auroc = study.mean("scores --set folds.folds=2", "dfsel-ft", "auroc");
+    assert!(auroc > 0.95, "{auroc}");
 }

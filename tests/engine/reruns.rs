@@ -129,10 +129,7 @@ fn naming_the_other_class_positive_refits_nothing() {
     let study = after_a_run();
     let tasks = study.run("--set data.positive=well");
     assert!(tasks.with_status("ran").all(|task| task["phase"] != "fit"));
-    let score = |arguments, metric: &str| {
-        study.show(arguments).iter().find(|row| row["model"] == "bayes" && row["metric"] == metric).unwrap()["mean"]
-            .clone()
-    };
+    let score = |arguments, metric| study.mean(arguments, "bayes", metric);
     assert_eq!(score("scores", "sensitivity"), score("scores --set data.positive=well", "specificity"));
 }
 

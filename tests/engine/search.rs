@@ -1,14 +1,10 @@
 //! `tune` and `cfa-sa`.
 
+use foldwise::KINDS;
 use foldwise::api::Stage;
-use foldwise::{KINDS, Pipeline};
 use serde_json::{Value, json};
 
-use crate::support::{PIPELINE, Study, table};
-
-fn number(row: &Value, column: &str) -> f64 {
-    row[column].as_f64().unwrap()
-}
+use crate::support::{PIPELINE, Study, number, table};
 
 #[test]
 fn raising_the_budget_runs_only_the_new_trials() {
@@ -75,7 +71,7 @@ fn every_model_with_no_program_of_its_own_has_a_usual_space() {
     let kinds: Vec<_> = KINDS.iter().filter(is_model).map(|kind| kind.name).filter(|&name| name != "command").collect();
     study.add(&format!("model: {{ from: scaled, each: {{ kind: [{}] }} }}", kinds.join(", ")));
     study.add("tuned: { kind: tune, from: model, trials: 12 }");
-    let pipeline = Pipeline::read(&study.path("study.yaml"), &[], &KINDS).map_err(|it| it.to_string()).unwrap();
+    let pipeline = study.pipeline();
     let trials: Vec<_> =
         pipeline.nodes.iter().filter(|node| node.kind.name == "tune").map(|it| it.trials.len()).collect();
     assert_eq!(trials, vec![12; kinds.len()]);

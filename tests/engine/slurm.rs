@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::support::{Output, Study, Tasks, copy_folder, files, repository};
+use crate::support::{Output, Study, Tasks, copy_folder, files, repository, rot};
 
 const SLURM: &str = "--executor slurm --device cpu";
 const PATIENCE: Duration = Duration::from_secs(100);
@@ -281,12 +281,8 @@ fn an_input_that_a_job_finds_damaged_is_computed_again() {
     let _cluster = Cluster::take();
     let study = Study::new();
     let expected = study.run("").digests();
-    // Torn without a sign in its size or its time, so that only a job that reads it can tell.
     let is_scale = |file: &std::path::PathBuf| fs::read(file).unwrap().windows(6).any(|it| it == b"spread");
-    let damaged = files(&study.path(".foldwise/objects")).into_iter().find(is_scale).unwrap();
-    let before = fs::metadata(&damaged).unwrap();
-    fs::write(&damaged, vec![0; before.len() as usize]).unwrap();
-    File::open(&damaged).unwrap().set_modified(before.modified().unwrap()).unwrap();
+    rot(&files(&study.path(".foldwise/objects")).into_iter().find(is_scale).unwrap());
     let tasks = study.run(&format!("{SLURM} --force bayes"));
     assert_eq!((tasks.digests(), tasks.reason("scaled")), (expected, "its cached result was damaged"));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{PIPELINE, Study};
+use crate::support::{PIPELINE, Study, number};
 
 /// Rows sorted by class. Only the first has a value for `tbg`.
 fn study(counts: &[usize], split: &str) -> Study {
@@ -13,15 +13,11 @@ fn study(counts: &[usize], split: &str) -> Study {
     study
 }
 
-fn number(row: &Value, column: &str) -> f64 {
-    row[column].as_f64().unwrap()
-}
-
 #[test]
 fn a_column_that_only_a_test_row_has_is_named_with_its_fold() {
     let study = study(&[20, 10], "folds: 3");
     let output = study.foldwise("run study.yaml").exits(0);
-    let fold = study.show("folds --row 0").into_iter().find(|row| row["role"] == "test").unwrap()["fold"].clone();
+    let fold = study.fold_testing(0);
     let note = output.stderr.lines().find(|line| line.contains("no value in `tbg`")).unwrap();
     assert!(note.contains(&format!("fold {fold}")), "{note}");
     assert_eq!(study.show("filled").iter().filter(|row| row["feature"] == "tbg").count(), 3);

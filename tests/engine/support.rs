@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use foldwise::{KINDS, Pipeline};
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -46,6 +47,29 @@ pub fn repository() -> &'static Path {
 
 pub fn is_blessing() -> bool {
     std::env::var_os("FOLDWISE_BLESS").is_some()
+}
+
+/// How often to try something: `full` times under `FOLDWISE_STRESS`.
+pub fn tries(usual: usize, full: usize) -> usize {
+    if std::env::var_os("FOLDWISE_STRESS").is_some() { full } else { usual }
+}
+
+/// One of the readers' sample files.
+pub fn fixture(name: &str) -> PathBuf {
+    repository().join("stages/data/tests/data/fixtures").join(name)
+}
+
+#[track_caller]
+pub fn number(row: &Value, column: &str) -> f64 {
+    row[column].as_f64().unwrap()
+}
+
+/// Damages a file and leaves its size and time as they were, so that only reading it can tell.
+pub fn rot(file: &Path) {
+    let (mut bytes, modified) = (fs::read(file).unwrap(), file.metadata().unwrap().modified().unwrap());
+    bytes[9] ^= 1;
+    fs::write(file, bytes).unwrap();
+    fs::File::options().write(true).open(file).unwrap().set_modified(modified).unwrap();
 }
 
 /// Compares text with a committed file.
@@ -233,14 +257,36 @@ impl Study {
         self.foldwise(&format!("show study.yaml --format json {arguments}")).exits(0).json().as_array().unwrap().clone()
     }
 
-    pub fn try_git(&self, arguments: &str) -> Output {
-        let identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"];
-        Output::of(self.command("git").args(identity).args(arguments.split_whitespace()))
+    /// A model's mean score in the table that `show` gives for these arguments.
+    #[track_caller]
+    pub fn mean(&self, arguments: &str, model: &str, metric: &str) -> f64 {
+        number(
+            self.show(arguments).iter().find(|row| row["model"] == model && row["metric"] == metric).unwrap(),
+            "mean",
+        )
+    }
+
+    /// The fold that tests a row of the table.
+    pub fn fold_testing(&self, row: usize) -> u64 {
+        let roles = self.show(&format!("folds --row {row}"));
+        roles.iter().find(|it| it["role"] == "test").unwrap()["fold"].as_u64().unwrap()
+    }
+
+    /// Through the library.
+    #[track_caller]
+    pub fn pipeline(&self) -> Pipeline {
+        Pipeline::read(&self.path("study.yaml"), &[], &KINDS).unwrap_or_else(|mistakes| panic!("{mistakes}"))
+    }
+
+    pub fn git_command(&self, arguments: &str) -> Command {
+        let mut git = self.command("git");
+        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.org"]).args(arguments.split_whitespace());
+        git
     }
 
     #[track_caller]
     pub fn git(&self, arguments: &str) -> String {
-        self.try_git(arguments).exits(0).stdout
+        Output::of(&mut self.git_command(arguments)).exits(0).stdout
     }
 
     #[track_caller]

@@ -1,18 +1,14 @@
 //! Whatever happens to a run or its cache, the next run ends as a clean one does, with no step by hand.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::process::Stdio;
 use std::time::Instant;
 
 use foldwise::api::Random;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{Output, PIPELINE, Study, files};
-
-fn count(usual: usize, full: usize) -> usize {
-    if std::env::var_os("FOLDWISE_STRESS").is_some() { full } else { usual }
-}
+use crate::support::{Output, PIPELINE, Study, files, rot, tries};
 
 fn study() -> Study {
     let study = Study::of(&PIPELINE.replace("c: 1", "each: { c: [1, 2, 3] }"));
@@ -46,7 +42,7 @@ fn a_run_killed_at_any_moment() {
     let whole = start.elapsed();
     let mut random = Random::seed_from_u64(1);
     let (mut kills, mut midway) = (0, 0);
-    while kills < count(8, 200) || midway == 0 {
+    while kills < tries(8, 200) || midway == 0 {
         let study = study();
         let mut run = study.binary("run study.yaml").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         std::thread::sleep(whole.mul_f64(random.random()));
@@ -65,7 +61,7 @@ fn a_run_killed_at_any_moment() {
 #[test]
 fn writes_that_fail_partway() {
     let clean = ending(&study());
-    for blocks in 0..count(3, 16) {
+    for blocks in 0..tries(3, 16) {
         let study = study();
         let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" run study.yaml");
         Output::of(study.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_foldwise")])).exits(1).says("cannot");
@@ -78,7 +74,7 @@ fn writes_that_fail_partway() {
 fn a_disk_that_is_really_full() {
     let clean = ending(&study());
     let mut failures = 0;
-    for kilobytes in (16..800).step_by(count(160, 12)) {
+    for kilobytes in (16..800).step_by(tries(160, 12)) {
         let study = study();
         let script = format!(
             "mkdir small && mount -t tmpfs -o size={kilobytes}k none small && cp study.yaml table.csv small && cd small \
@@ -102,7 +98,7 @@ fn a_truncated_altered_or_missing_file() {
     let study = study();
     let clean = ending(&study);
     let mut random = Random::seed_from_u64(2);
-    for round in 0..count(12, 300) {
+    for round in 0..tries(12, 300) {
         let stored = files(&study.path(".foldwise").join(["objects", "records", "objects", "runs"][round / 3 % 4]));
         let file = &stored[random.random_range(0..stored.len())];
         let mut bytes = fs::read(file).unwrap();
@@ -126,12 +122,7 @@ fn a_truncated_altered_or_missing_file() {
 fn rot_that_leaves_sizes_and_times_alone_is_found_on_reading() {
     let study = study();
     study.run("");
-    for file in files(&study.path(".foldwise/objects")) {
-        let (mut bytes, modified) = (fs::read(&file).unwrap(), file.metadata().unwrap().modified().unwrap());
-        bytes[9] ^= 1;
-        fs::write(&file, bytes).unwrap();
-        File::open(&file).unwrap().set_modified(modified).unwrap();
-    }
+    files(&study.path(".foldwise/objects")).iter().for_each(|file| rot(file));
     let tasks = study.run("--set linear.c=9");
     assert_eq!(tasks.reason("data"), "its cached result was damaged");
     assert_eq!(tasks.digests(), self::study().run("--set linear.c=9").digests());
@@ -143,7 +134,7 @@ fn rot_that_leaves_sizes_and_times_alone_is_found_on_reading() {
 #[test]
 fn four_runs_at_once_compute_each_task_once() {
     let clean = ending(&study());
-    for _ in 0..count(2, 50) {
+    for _ in 0..tries(2, 50) {
         let study = study();
         let runs =
             std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(|| study.run(""))).map(|run| run.join().unwrap()));

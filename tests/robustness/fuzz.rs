@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use crate::mutate::survives;
 use crate::stage;
-use crate::support::{Study, copy_folder, files, repository, table};
+use crate::support::{Study, copy_folder, files, fixture, repository, table};
 
 /// One fold through every data stage, and then through the kind at this place among the models.
 fn study(data: &Dataset, model: usize) -> Result<()> {
@@ -91,8 +91,7 @@ fn arff() {
 
 #[test]
 fn parquet_and_workbooks() {
-    let fixture = |name| fs::read(repository().join("stages/data/tests/data/fixtures").join(name)).unwrap();
-    let seeds = ["snappy.parquet", "zstd.parquet", "second_sheet.xlsx"].map(fixture);
+    let seeds = ["snappy.parquet", "zstd.parquet", "second_sheet.xlsx"].map(|name| fs::read(fixture(name)).unwrap());
     tables_are_read_or_refused("binary", &seeds, &[json!({"target": "y"})], 300);
 }
 

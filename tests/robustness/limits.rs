@@ -5,7 +5,7 @@ use std::io::{Cursor, Read, Write};
 
 use zip::write::SimpleFileOptions;
 
-use crate::support::{Output, PIPELINE, Study, repository};
+use crate::support::{Output, PIPELINE, Study};
 
 fn capped(study: &Study, arguments: &str) -> Output {
     let mut shell = study.command("sh");
@@ -65,7 +65,7 @@ fn includes_and_errors() {
 }
 
 fn fixture(name: &str) -> Vec<u8> {
-    fs::read(repository().join("stages/data/tests/data/fixtures").join(name)).unwrap()
+    fs::read(crate::support::fixture(name)).unwrap()
 }
 
 /// The fixture's workbook, with these rows at the end of each sheet and, if asked, a part that overstates its size.

@@ -7,7 +7,6 @@ use foldwise::api::{
     Artifact, Classes, Column, Dataset, Digest, Feature, FitData, Folds, Frame, NULL_INDEX, Probabilities, Rows,
     SourceFile, Stage, Table, Task, Text, Values,
 };
-use foldwise::{KINDS, Pipeline};
 use foldwise_analysis::metrics::{Metric, fold_metrics};
 use foldwise_cache::Cache;
 use proptest::collection::vec;
@@ -222,7 +221,7 @@ proptest! {
     ) {
         let recipe = |text: &str, settings: String| {
             let study = Study::of(&text.replace("c: 1", &settings));
-            let pipeline = Pipeline::read(&study.path("study.yaml"), &[], &KINDS).unwrap();
+            let pipeline = study.pipeline();
             pipeline.nodes.iter().find(|node| node.name == "linear").unwrap().recipe
         };
         let rewritten = format!("stages: # again\n{}", order.join("\n").replace("filled", "whole"));

@@ -198,10 +198,7 @@ fn the_real_xgboost_scores_as_ours_does() {
     let study = Study::empty();
     copy_folder(&repository().join("examples/xgboost"), &study.path(""));
     study.run("");
-    let auroc = |model: &str| {
-        let summary = study.show("scores");
-        summary.iter().find(|row| row["model"] == model && row["metric"] == "auroc").unwrap()["mean"].as_f64().unwrap()
-    };
+    let auroc = |model: &str| study.mean("scores", model, "auroc");
     assert!(auroc("real") > 0.97 && (auroc("real") - auroc("built-in")).abs() < 0.01);
     assert!(
         study.show("why")[0]["mean"].as_f64().unwrap() > 0.01 && study.path("results/own-xgboost/report.html").exists()
