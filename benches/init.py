@@ -12,7 +12,6 @@ import hashlib
 import io
 import json
 import os
-import resource
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,6 +22,7 @@ import pandas as pd
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.metrics import roc_auc_score
+from timing import process
 from xgboost import XGBClassifier
 
 ROOT = Path(__file__).parent.parent
@@ -96,18 +96,15 @@ def peer_scores(binary: Path, pipeline: Path, kept: Path) -> dict[str, float]:
     return scores
 
 
-def child_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def study(name: str, folder: Path, arguments: argparse.Namespace) -> list[str]:
     binary, pipeline = arguments.binary, folder / "study.yaml"
     table = next(Path(os.environ["FOLDWISE_MIRROR"]).rglob(name))
-    start = child_seconds()
-    foldwise(binary, "init", table, *(COMPARED | OTHERS)[name], "--output", pipeline)
-    foldwise(binary, "run", pipeline)
-    seconds = child_seconds() - start
+    commands: list[list[str | Path]] = [
+        ["init", table, *(COMPARED | OTHERS)[name], "--output", pipeline],
+        ["run", pipeline],
+    ]
+    seconds = sum(process([binary, *words]).cpu for words in commands)
+    foldwise(binary, "validate", pipeline)
     classes = show(binary, pipeline, "data", "classes")
     ours = show(binary, pipeline, "scores", "summary").query("metric == 'auroc'").set_index("model")["mean"]
     cells = [name, f"{classes.rows.sum():,}", str(len(classes)), f"{seconds:.0f}"]

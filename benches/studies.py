@@ -9,30 +9,20 @@ $FOLDWISE_MIRROR. Prints a Markdown table.
 """
 
 import argparse
-import os
-import resource
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from models import ROOT, TABLES, find
 from peers.classical import MODELS
+from timing import Cost, process
 
 STUDIES = ["recurrence", "hypothyroid"]
 
 
-def measure(command: list[str | Path]) -> tuple[float, float]:
-    """Wall and CPU seconds."""
+def measure(command: list[str | Path]) -> Cost:
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"FOLDWISE_CACHE": cache, "OMP_NUM_THREADS": "1"}
-        before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-        wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return process(command, environment={"FOLDWISE_CACHE": cache, "OMP_NUM_THREADS": "1"})
 
 
 def main() -> None:
@@ -55,10 +45,9 @@ def main() -> None:
             "foldwise, everything": [*run, "--set=folds.folds=5"],
         }
         times = {label: measure([*command, "--jobs", arguments.jobs]) for label, command in commands.items()}
-        for label, (wall, cpu) in times.items():
-            print(
-                f"| {study} | {label} | {wall:.2f} | {cpu:.2f} | {times['Python script'][0] / wall:.1f}x |", flush=True
-            )
+        for label, cost in times.items():
+            speed = times["Python script"].wall / cost.wall
+            print(f"| {study} | {label} | {cost.wall:.2f} | {cost.cpu:.2f} | {speed:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":
