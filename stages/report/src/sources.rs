@@ -8,7 +8,7 @@ use foldwise_api::{StageInfo, Study, TestedModel};
 
 use crate::Report;
 use crate::plot::ink::{self, Colour};
-use crate::records::Records;
+use crate::records::{Record, Records, estimate_of};
 
 pub struct Sources<'a> {
     pub study: &'a dyn Study,
@@ -49,7 +49,7 @@ impl<'a> Sources<'a> {
 
         let summary = self.read(stage, "summary", "model metric mean sd low high folds")?;
         let mut scores = summary.having(&[("metric", metric.name())]);
-        scores.sort_by(|a, b| merit(metric, b.number("mean")).total_cmp(&merit(metric, a.number("mean"))));
+        scores.sort_by(|a, b| metric.merit(b.number("mean")).total_cmp(&metric.merit(a.number("mean"))));
         let ranking: Vec<String> = scores.iter().map(|score| score.text("model").to_owned()).collect();
 
         let mut featured: Vec<String> = ranking.iter().take(self.settings.models).cloned().collect();
@@ -111,10 +111,14 @@ impl Board<'_> {
         self.featured.iter().map(|model| (model.as_str(), self.colour(model)))
     }
 
+    /// A table's rows, with the best model's first.
+    pub fn in_order<'r>(&self, records: &'r Records) -> Vec<Record<'r>> {
+        self.ranking.iter().flat_map(|model| records.having(&[("model", model)])).collect()
+    }
+
     /// A model's mean score and its interval.
     pub fn score(&self, model: &str, metric: Metric) -> [f64; 3] {
-        let found = self.summary.first(&[("model", model), ("metric", metric.name())]);
-        found.map_or([f64::NAN; 3], |score| score.estimate("mean"))
+        estimate_of(self.summary.first(&[("model", model), ("metric", metric.name())]), "mean")
     }
 
     /// The board's own metric, then the first of `others` that make up `count`.
@@ -122,11 +126,6 @@ impl Board<'_> {
         let others = others.iter().copied().filter(|&metric| metric != self.metric);
         std::iter::once(self.metric).chain(others).take(count).collect()
     }
-}
-
-/// A score as a number that is higher for a better model, and lowest if undefined.
-pub fn merit(metric: Metric, score: f64) -> f64 {
-    (if metric.higher_is_better() { score } else { -score }).max(f64::NEG_INFINITY)
 }
 
 /// A setting that is a list of names.

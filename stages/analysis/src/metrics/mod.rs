@@ -17,7 +17,10 @@ use serde::{Deserialize, Serialize};
 
 pub use confusion::{Confusion, Outcomes};
 pub use ranking::{Ranking, Step};
-pub use scoring::{CONFIDENCE_BINS, expected_calibration_error, log_loss};
+pub use scoring::{expected_calibration_error, log_loss};
+
+/// The bins of the metric `ece`.
+const CONFIDENCE_BINS: usize = 15;
 
 /// A score. With more than two classes, `precision`, `sensitivity`, `f1`, `specificity`, `npv`, `auroc` and `auprc` are
 /// means over the classes, each against the rest. With two they are the positive class's.
@@ -90,6 +93,16 @@ impl Metric {
 
     pub fn higher_is_better(self) -> bool {
         !matches!(self, Self::LogLoss | Self::Brier | Self::Ece)
+    }
+
+    /// 1 if a higher score is better, and otherwise -1.
+    pub fn sign(self) -> f64 {
+        if self.higher_is_better() { 1.0 } else { -1.0 }
+    }
+
+    /// A score as a number that is higher for a better model, and lowest if undefined.
+    pub fn merit(self, score: f64) -> f64 {
+        (self.sign() * score).max(f64::NEG_INFINITY)
     }
 
     /// The lowest and the highest value that the metric can have.

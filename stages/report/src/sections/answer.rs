@@ -7,7 +7,7 @@ use foldwise_api::TestedModel;
 use super::explanations;
 use crate::page::Page;
 use crate::records::grouped;
-use crate::sources::{Board, Sources, merit};
+use crate::sources::{Board, Sources};
 use crate::words::{self, counted, name, term};
 
 /// The line under the title.
@@ -67,9 +67,8 @@ pub fn write(sources: &Sources, page: &mut Page) -> Result<()> {
     if let Some((board, leader)) = boards.first().and_then(|board| Some((board, board.ranking.first()?))) {
         page.facts_are(&format!("Mean test scores of {}, with 95% intervals", name(leader)));
         for metric in board.metrics(&[Metric::Accuracy, Metric::Auroc, Metric::Brier, Metric::MacroF1], 4) {
-            let [mean, low, high] = board.score(leader, metric).map(words::score);
-            let interval = if low == words::UNDEFINED { String::new() } else { format!(" ({low} to {high})") };
-            page.fact(mean, words::heading(metric.name()) + &interval);
+            let [mean, low, high] = board.score(leader, metric);
+            page.fact(words::score(mean), words::heading(metric.name()) + &words::interval(low, high));
         }
     }
     Ok(())
@@ -114,8 +113,8 @@ fn no_better_than_guessing(sources: &Sources, board: &Board) -> Result<Option<St
         return Ok(None);
     };
     let worst = board.score(leader, board.metric).into_iter().filter(|it| it.is_finite());
-    let worst = worst.map(|score| merit(board.metric, score)).fold(f64::INFINITY, f64::min);
-    Ok((is_fair && worst <= merit(board.metric, guess.number("mean"))).then(|| {
+    let worst = worst.map(|score| board.metric.merit(score)).fold(f64::INFINITY, f64::min);
+    Ok((is_fair && worst <= board.metric.merit(guess.number("mean"))).then(|| {
         format!(
             "Always answering with the majority class scores {}, and the interval of {} does not clear that.",
             words::score(guess.number("mean")),
