@@ -96,7 +96,7 @@ pub(crate) fn read(bytes: impl ChunkReader + 'static) -> Result<Table> {
     for batch in batches.with_limit(rows).build()? {
         columns.iter_mut().zip(batch?.columns()).for_each(|(column, array)| column.add(array));
     }
-    Ok(fields.iter().zip(columns).fold(Table::new(), |table, (field, column)| table.with(field.name(), column.end())))
+    Ok(Table::new().with_all(fields.iter().zip(columns).map(|(field, column)| (field.name(), column.end()))))
 }
 
 /// The columns' names and the number of cells, from the file's footer.

@@ -19,7 +19,7 @@ use crate::{Record, Remote, StoredTable, parquet_file};
 const LAST_USE_PRECISION: Duration = Duration::from_secs(3600);
 
 /// A larger file is written and read in pieces, since finding memory for it costs more than passing over it twice.
-const MOST_HELD: u64 = 16 << 20;
+const MOST_HELD: u64 = 48 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Cache {

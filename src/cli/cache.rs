@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use foldwise_cache::{Cache, FileLock, Limits};
 
-use super::{Context, chosen_cache, counted, ignore_closed_pipe, project, say, share};
+use super::{Context, chosen_cache, counted, project, say, share};
 use crate::project::cache_for;
 use crate::{Usage, gc};
 
@@ -99,7 +99,7 @@ pub fn run(command: &Command, context: &mut Context) -> Result<bool> {
             Ok((format!("{remove} {removed} and {keep} {kept}.\n"), true))
         })?,
     };
-    context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
+    context.print(&text)?;
     Ok(passed)
 }
 

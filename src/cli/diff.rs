@@ -10,7 +10,7 @@ use foldwise_analysis::metrics::Metric;
 
 use super::grid::{Grid, code, printable};
 use super::scores::HEADLINE;
-use super::{Context, ignore_closed_pipe, project, say};
+use super::{Context, project, say};
 use crate::diff::{Diff, Gate, Scores, Stage};
 use crate::ledger::Ledger;
 use crate::lock::{self, Change, Lock};
@@ -97,7 +97,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
         Format::Json => format!("{:#}\n", serde_json::to_value(&diff)?),
         _ => render(&diff, arguments, &failures),
     };
-    context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
+    context.print(&text)?;
     failures.iter().for_each(|failure| say(format_args!("error: {failure}")));
     Ok(failures.is_empty())
 }

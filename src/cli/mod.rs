@@ -7,6 +7,7 @@ mod export;
 mod graph;
 mod grid;
 mod init;
+mod lines;
 mod predict;
 mod progress;
 mod run;
@@ -23,12 +24,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use foldwise_api::Kind;
+use foldwise_api::{Kind, counted};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::spec::schema;
-use crate::{Diagnostics, Pipeline, Project, Usage, counted};
+use crate::{Diagnostics, Pipeline, Project, Usage};
 
 /// Cached, leak-proof studies of tabular classifiers.
 #[derive(Parser)]
@@ -91,6 +92,13 @@ struct Context<'a> {
     verbose: bool,
 }
 
+impl Context<'_> {
+    /// For commands whose exit status matters more than their output.
+    fn print(&mut self, text: &str) -> io::Result<()> {
+        self.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)
+    }
+}
+
 #[derive(Args)]
 struct PipelineArguments {
     /// The pipeline's YAML file
@@ -121,7 +129,7 @@ fn project(pipeline: &std::path::Path) -> Result<Project> {
 pub fn main(kinds: &[Kind]) -> ExitCode {
     let Cli { command, verbose } = Cli::parse();
     start_logging(verbose);
-    let mut out = BufWriter::new(io::stdout());
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout());
     let passed = dispatch(command, &mut Context { kinds, out: &mut out, verbose: verbose > 0 });
     let flushed = out.flush();
     match passed.and_then(|passed| Ok(flushed.or_else(ignore_closed_pipe).map(|()| passed)?)) {
@@ -171,7 +179,6 @@ fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
 }
 
-/// For commands whose exit status matters more than their output.
 fn ignore_closed_pipe(error: io::Error) -> io::Result<()> {
     if is_closed_pipe(&error) { Ok(()) } else { Err(error) }
 }

@@ -1,6 +1,5 @@
 //! `foldwise predict`.
 
-use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -10,6 +9,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
 
 use super::grid::printable;
+use super::lines::{Field, Lines};
 use super::{Context, counted, say};
 use crate::model::{DateOrder, Decimal, Form, Input, Model, Request, Scored};
 
@@ -103,10 +103,10 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
     let identifiers = Some(arguments.identifiers.clone()).filter(|names| !names.is_empty());
     let request = Request { identifiers, explain: arguments.explain };
     let printer = Printer { model: &model, arguments };
-    let mut rows = 0;
+    let (mut rows, mut lines) = (0, Lines::new(context.out));
     let notes = model.score(input, &request, |scored| {
         rows = scored.rows.end;
-        Ok(context.out.write_all(&printer.lines(&scored)?)?)
+        printer.print(&scored, &mut lines)
     })?;
     context.out.flush()?;
     notes.iter().for_each(|note| say(format_args!("note: {}", printable(note))));
@@ -120,32 +120,30 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    /// Through memory, so that a closed pipe stays recognisable as one.
-    fn lines(&self, scored: &Scored) -> Result<Vec<u8>> {
-        let (mut writer, mut number) = (csv::Writer::from_writer(Vec::new()), ryu::Buffer::new());
+    fn print(&self, scored: &Scored, lines: &mut Lines) -> Result<()> {
+        let (classes, verbatim) = (self.model.classes(), self.arguments.verbatim);
         if scored.rows.start == 0 {
-            writer.write_record(self.header(scored)?.iter().map(|name| self.text(name).into_owned()))?;
+            self.header(scored)?.iter().for_each(|name| lines.text(&Field::of(name, verbatim)));
+            lines.end()?;
         }
-        let classes = self.model.classes();
-        let names = Vec::from_iter(classes.names.iter().map(|name| self.text(name)));
+        let names = Vec::from_iter(classes.names.iter().map(|name| Field::of(name, verbatim)));
         let answers = scored.probabilities.rows().zip(scored.probabilities.predicted());
         for (place, (probabilities, predicted)) in answers.enumerate() {
-            writer.write_field((scored.rows.start + place).to_string())?;
-            scored.identifiers.iter().try_for_each(|(_, cells)| writer.write_field(&*self.text(cells[place])))?;
-            writer.write_field(&*names[predicted as usize])?;
-            probabilities.iter().try_for_each(|&value| writer.write_field(number.format(value)))?;
+            lines.whole(scored.rows.start + place);
+            scored.identifiers.iter().for_each(|(_, cells)| lines.text(&Field::of(cells[place], verbatim)));
+            lines.text(&names[predicted as usize]);
+            probabilities.iter().for_each(|&value| lines.number(value));
             if let Some(attributions) = &scored.attributions {
                 let class = classes.positive.unwrap_or(predicted as usize);
                 let features = attributions.values.len() / scored.probabilities.values.len();
                 let values = &attributions.values[(place * names.len() + class) * features..][..features];
-                writer.write_field(&*names[class])?;
-                writer.write_field(if attributions.are_logits { "logit" } else { "probability" })?;
-                let mut values = std::iter::once(&attributions.baseline[class]).chain(values);
-                values.try_for_each(|&value| writer.write_field(number.format(value)))?;
+                lines.text(&names[class]);
+                lines.text(&Field::of(if attributions.are_logits { "logit" } else { "probability" }, true));
+                std::iter::once(&attributions.baseline[class]).chain(values).for_each(|&value| lines.number(value));
             }
-            writer.write_record(None::<&[u8]>)?;
+            lines.end()?;
         }
-        Ok(writer.into_inner()?)
+        Ok(())
     }
 
     fn header(&self, scored: &Scored) -> Result<Vec<String>> {
@@ -160,11 +158,5 @@ impl Printer<'_> {
         let identifiers = Vec::from_iter(scored.identifiers.iter().map(|(name, _)| distinct(name)));
         header.splice(1..1, identifiers);
         Ok(header)
-    }
-
-    /// A number or a lone sign, such as the class `-1` or `+`, is no formula, and programs want it unchanged.
-    fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let is_harmless = || text.trim_start_matches(['+', '-']).bytes().all(|it| it.is_ascii_digit() || it == b'.');
-        if self.arguments.verbatim || is_harmless() { text.into() } else { foldwise_report::inert(text).into() }
     }
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::grid::printable;
 use super::progress::Progress;
-use super::{Context, PipelineArguments, counted, device, ignore_closed_pipe, print_diagnostics, say, scores, slurm};
+use super::{Context, PipelineArguments, counted, device, print_diagnostics, say, scores, slurm};
 use crate::{Options, Outcome, Run, Status, Task, TaskId, Work};
 
 const NOTES_PER_STAGE: usize = 6;
@@ -99,7 +99,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
         Err(error) => say(format_args!("error: {error:#}")),
     }
     let text = if arguments.json { json(&run)? } else { scores::table(&run) };
-    context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
+    context.print(&text)?;
     Ok(run.count(Status::Failed) == 0 && run.recorded.is_ok())
 }
 

@@ -9,7 +9,7 @@ use clap::Args;
 use foldwise_cache::{Location, Remote};
 
 use super::grid::Grid;
-use super::{Context, counted, ignore_closed_pipe, project, run_command, say};
+use super::{Context, counted, project, run_command, say};
 use crate::lock::Lock;
 use crate::{NodeId, Pipeline, Project, Usage, git, sharing};
 
@@ -74,7 +74,7 @@ impl Arguments {
             let stages = pipeline.with_ancestors(&pipeline.select_or_all(&self.stages)?);
             let (text, is_well) = transfer(&pipeline, &project, remote, &stages)?;
             let heading = if paths.len() > 1 { format!("{}:\n", path.display()) } else { String::new() };
-            context.out.write_all((heading + &text).as_bytes()).or_else(ignore_closed_pipe)?;
+            context.print(&(heading + &text))?;
             passed.push(is_well);
         }
         if passed.is_empty() {

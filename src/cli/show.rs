@@ -4,13 +4,13 @@ use std::io::Write;
 
 use anyhow::{Context as _, Result, bail};
 use clap::{Args, ValueEnum};
-use foldwise_api::{Cell, Column, Table};
+use foldwise_api::{Cell, Column, NULL_INDEX, Table};
 use serde_json::Value as Json;
 
 use super::grid::Grid;
+use super::lines::{Field, Lines};
 use super::{Context, PipelineArguments, project, run_command};
 use crate::ledger::Ledger;
-use crate::results::Forecast;
 use crate::results::tables::{self, Part};
 use crate::spec::{names, suggest};
 use crate::{Project, Results, Usage};
@@ -26,6 +26,9 @@ pub struct Arguments {
     table: Option<String>,
     #[arg(long, default_value = "table")]
     format: Format,
+    /// In CSV, write text as it is, even if a spreadsheet would take it for a formula
+    #[arg(long)]
+    verbatim: bool,
     /// Only this row of the source, counted from 0
     #[arg(long, value_name = "N")]
     row: Option<u32>,
@@ -68,9 +71,12 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
         let Some(mut table) = tables::stack(&project.cache, &parts, name)? else { continue };
         if variants.len() > 1 {
             let named = Table::new().with_text("stage", std::iter::repeat_n(variant, table.rows()));
-            table = table.into_columns().into_iter().fold(named, |table, (name, column)| table.with(name, column));
+            table = named.with_all(table.into_columns());
         }
-        stacked.get_or_insert_default().append(&table).context("cannot stack the variants; name one of them")?;
+        match &mut stacked {
+            None => stacked = Some(table),
+            Some(all) => all.append(&table).context("cannot stack the variants; name one of them")?,
+        }
     }
     let missing = || Usage(format!("`{}` has no table `{name}`: it has {}", arguments.stage, available.join(", ")));
     let mut table = stacked.ok_or_else(missing)?;
@@ -82,7 +88,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
     }
     match arguments.format {
         Format::Table => Ok(context.out.write_all(aligned(&table).as_bytes())?),
-        Format::Csv => write_csv(&table, context.out),
+        Format::Csv => write_csv(&table, arguments.verbatim, context.out),
         Format::Json => write_json(&table, context.out),
     }
 }
@@ -98,11 +104,7 @@ fn of_pipeline(arguments: &Arguments, context: &Context) -> Result<(Project, Var
         crate::sharing::consult(&pipeline, &project, &pipeline.with_ancestors(&stages));
     }
     let results = Results::new(&pipeline, &project.cache);
-    for forecast in results.survey(&pipeline.with_ancestors(&stages)).into_values() {
-        if let Forecast::Fails(error) = forecast {
-            return Err(error);
-        }
-    }
+    results.fetch_all(&pipeline.with_ancestors(&stages))?;
     if let Some(&stage) = stages.iter().find(|&&stage| !results.is_complete(stage)) {
         let (name, command) = (&pipeline.nodes[stage].name, run_command(&pipeline, &arguments.source.set));
         bail!("`{name}` has no results for the pipeline as it stands: run {command} first");
@@ -138,7 +140,9 @@ fn aligned(table: &Table) -> String {
         Cell::Float(value) if value != 0.0 && !(1e-4..1e12).contains(&value.abs()) => format!("{value:.2e}"),
         Cell::Float(value) => format!("{value:.decimals$}"),
         Cell::Null => "-".into(),
-        other => exact(other),
+        Cell::Bool(value) => value.to_string(),
+        Cell::Index(value) => value.to_string(),
+        Cell::Text(text) => text.into(),
     };
     for row in 0..table.rows() {
         grid.push(columns.iter().zip(&decimals).map(|((_, column), &decimals)| rounded(column.cell(row), decimals)));
@@ -146,24 +150,29 @@ fn aligned(table: &Table) -> String {
     grid.text()
 }
 
-fn exact(cell: Cell) -> String {
-    match cell {
-        Cell::Null => String::new(),
-        Cell::Bool(value) => value.to_string(),
-        Cell::Index(value) => value.to_string(),
-        Cell::Float(value) => format!("{value:?}"),
-        Cell::Text(text) => text.into(),
-    }
-}
-
-fn write_csv(table: &Table, out: &mut dyn Write) -> Result<()> {
-    // Through memory, so that a closed pipe stays recognisable as one.
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(table.columns().iter().map(|(name, _)| name))?;
+fn write_csv(table: &Table, verbatim: bool, out: &mut dyn Write) -> Result<()> {
+    let mut lines = Lines::new(out);
+    table.columns().iter().for_each(|(name, _)| lines.text(&Field::of(name, verbatim)));
+    lines.end()?;
+    let texts = table.columns().iter().map(|(_, column)| match column {
+        Column::Text(text) => text.distinct().iter().map(|it| Field::of(it, verbatim)).collect(),
+        _ => ["false", "true"].map(|it| Field::of(it, true)).to_vec(),
+    });
+    let texts: Vec<Vec<Field>> = texts.collect();
     for row in 0..table.rows() {
-        writer.write_record(table.columns().iter().map(|(_, column)| exact(column.cell(row))))?;
+        for ((_, column), texts) in table.columns().iter().zip(&texts) {
+            match column {
+                Column::Bool(values) => lines.text(&texts[usize::from(values[row])]),
+                Column::Index(values) if values[row] == NULL_INDEX => lines.text(&Field::EMPTY),
+                Column::Index(values) => lines.whole(values[row] as usize),
+                Column::Float32(values) => lines.number(values[row].into()),
+                Column::Float(values) => lines.number(values[row]),
+                Column::Text(text) => lines.text(texts.get(text.codes()[row] as usize).unwrap_or(&Field::EMPTY)),
+            }
+        }
+        lines.end()?;
     }
-    Ok(out.write_all(&writer.into_inner()?)?)
+    Ok(())
 }
 
 fn write_json(table: &Table, out: &mut dyn Write) -> Result<()> {
@@ -174,11 +183,19 @@ fn write_json(table: &Table, out: &mut dyn Write) -> Result<()> {
         Cell::Float(value) => value.into(),
         Cell::Text(text) => text.into(),
     };
-    write!(out, "[")?;
+    let keys = Vec::from_iter(table.columns().iter().map(|(name, _)| Json::from(name.as_str()).to_string()));
+    let mut line = b"[".to_vec();
     for row in 0..table.rows() {
-        let object: Json =
-            table.columns().iter().map(|(name, column)| (name.clone(), value(column.cell(row)))).collect();
-        write!(out, "{}\n{object}", if row == 0 { "" } else { "," })?;
+        line.extend_from_slice(if row == 0 { b"\n" } else { b",\n" });
+        for (place, (key, (_, column))) in keys.iter().zip(table.columns()).enumerate() {
+            line.push(if place == 0 { b'{' } else { b',' });
+            line.extend_from_slice(key.as_bytes());
+            line.push(b':');
+            serde_json::to_writer(&mut line, &value(column.cell(row)))?;
+        }
+        line.push(b'}');
+        out.write_all(&line)?;
+        line.clear();
     }
-    Ok(writeln!(out, "\n]")?)
+    Ok(out.write_all(&[&line[..], b"\n]\n"].concat())?)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::grid::Grid;
-use super::{Context, PipelineArguments, counted, ignore_closed_pipe, run_command};
+use super::{Context, PipelineArguments, counted, run_command};
 use crate::lock::{self, Lock};
 use crate::reasons::Reasons;
 use crate::results::Forecast;
@@ -24,7 +24,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<bool> {
     let results = Results::new(&pipeline, &project.cache);
     let (text, passed) =
         if arguments.check { check(&results, &project)? } else { (forecast(&results, &project)?, true) };
-    context.out.write_all(text.as_bytes()).or_else(ignore_closed_pipe)?;
+    context.print(&text)?;
     Ok(passed)
 }
 

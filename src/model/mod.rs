@@ -102,7 +102,11 @@ impl Model {
 
     /// Shapley values: exact for trees, and otherwise Kernel SHAP. A row's do not depend on the other rows.
     pub fn explain(&self, rows: &Frame) -> Result<Attributions> {
-        self.predict(rows)?;
+        self.predict(rows).and_then(|_| self.shapley_values(rows))
+    }
+
+    /// For rows that [`Self::predict`] has taken.
+    fn shapley_values(&self, rows: &Frame) -> Result<Attributions> {
         foldwise_analysis::explain::shapley_values(&self.chain, rows, &self.background)
     }
 

@@ -71,6 +71,6 @@ impl Model {
         explain: bool,
     ) -> Result<(Probabilities, Option<Attributions>)> {
         let rows = frame.take(&Vec::from_iter(rows.start as u32..rows.end as u32));
-        Ok((self.predict(&rows)?, (explain && rows.rows() > 0).then(|| self.explain(&rows)).transpose()?))
+        Ok((self.predict(&rows)?, (explain && rows.rows() > 0).then(|| self.shapley_values(&rows)).transpose()?))
     }
 }

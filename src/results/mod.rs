@@ -146,6 +146,12 @@ impl<'a> Results<'a> {
         stages.iter().flat_map(|&stage| self.plan.tasks_of(stage)).map(|task| (task, forecast(task))).collect()
     }
 
+    /// [`Self::survey`], for those who need only the results. It fails if the data cannot be read.
+    pub(crate) fn fetch_all(&self, stages: &[NodeId]) -> Result<()> {
+        let failure = |forecast| if let Forecast::Fails(error) = forecast { Err(error) } else { Ok(()) };
+        self.survey(stages).into_values().try_for_each(failure)
+    }
+
     pub(crate) fn record(&self, task: TaskId) -> Option<&Record<Facts>> {
         self.done[task].get().map(|done| &done.record)
     }
@@ -195,7 +201,7 @@ impl<'a> Results<'a> {
             _ => vec![id],
         };
         let mut stages = stages.into_iter().map(|id| self.node(id));
-        stages.any(|node| node.kind.name != kind && matches!(&node.stage, Stage::Model(it) if it.uses_accelerator()))
+        stages.any(|node| node.kind.name != kind && node.uses_accelerator())
     }
 
     /// Of the table that a stage comes from.

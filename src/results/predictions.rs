@@ -46,7 +46,8 @@ pub fn restore_labelled(artifact: &Artifact, classes: &[String]) -> Result<HeldO
 
 fn class_codes(artifact: &Artifact, column: &str, classes: &[String]) -> Result<Vec<u32>> {
     let codes: HashMap<&str, u32> = classes.iter().map(String::as_str).zip(0..).collect();
-    let code = |name: Option<&str>| codes.get(name?).copied();
     let names = artifact.table("predictions")?.text(column)?;
-    names.iter().map(code).collect::<Option<_>>().context("stored predictions name a class that the table lacks")
+    let of_names: Vec<_> = names.distinct().iter().map(|name| codes.get(name.as_str()).copied()).collect();
+    let rows = names.codes().iter().map(|&name| *of_names.get(name as usize)?);
+    rows.collect::<Option<_>>().context("stored predictions name a class that the table lacks")
 }

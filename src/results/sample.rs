@@ -68,9 +68,7 @@ impl Results<'_> {
 
     fn needs_validation(&self, model: NodeId) -> bool {
         let needs = |id: NodeId| match &self.node(id).stage {
-            // A network that does not demand validation rows still stops early on them, as it did in the folds.
-            Stage::Model(learner) if learner.uses_accelerator() && self.node(id).settings["patience"] != 0 => true,
-            Stage::Model(learner) => learner.needs_validation().is_some(),
+            Stage::Model(learner) => learner.uses_validation(),
             Stage::Search(_) => {
                 let mut trials = self.node(id).trials.iter().map(|it| self.node(self.node(id).parents[0]).varied(it));
                 trials.any(|trial| trial.is_ok_and(|(learner, _)| learner.needs_validation().is_some()))

@@ -61,7 +61,7 @@ pub fn stack(cache: &Cache, parts: &[Part], name: &str) -> Result<Option<Table>>
         let place = [("repeat", part.repeat), ("fold", part.fold)];
         let place = place.into_iter().filter_map(|(name, value)| Some((name.to_owned(), vec![value?; rows].into())));
         columns.splice(after_row..after_row, place);
-        let table = columns.into_iter().fold(Table::new(), |table, (name, column)| table.with(name, column));
+        let table = Table::new().with_all(columns);
         match &mut stacked {
             None => stacked = Some(table),
             Some(all) => {

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::{found, label};
 use crate::lock::{Block, steps_of};
-use crate::results::{Facts, Forecast};
+use crate::results::Facts;
 use crate::spec::{NodeId, Pipeline};
 use crate::{Project, Results};
 
@@ -35,11 +35,7 @@ pub fn push(
     let cache = &project.cache;
     let _sharing = cache.exists().then(|| cache.share()).transpose()?;
     let results = Results::new(pipeline, cache);
-    for forecast in results.survey(stages).into_values() {
-        if let Forecast::Fails(error) = forecast {
-            return Err(error);
-        }
-    }
+    results.fetch_all(stages)?;
     let mut own: HashMap<NodeId, Vec<Record<Json>>> = HashMap::new();
     let (mut shares, mut shipments) = (Vec::new(), Vec::new());
     for &stage in stages {

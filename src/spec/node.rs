@@ -232,7 +232,7 @@ impl Node {
     /// The columns that a split cuts by. They are no features below it.
     pub fn group_columns(&self) -> Vec<&str> {
         match &self.stage {
-            Stage::Split(splitter) => splitter.columns(),
+            Stage::Split(splitter) => splitter.columns().into_iter().map(|(_, column)| column).collect(),
             _ => Vec::new(),
         }
     }

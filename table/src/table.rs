@@ -50,6 +50,7 @@ impl Column {
         self.len() == 0
     }
 
+    #[inline]
     pub fn cell(&self, row: usize) -> Cell<'_> {
         let float = |value: f64| if value.is_nan() { Cell::Null } else { Cell::Float(value) };
         match self {
@@ -148,6 +149,11 @@ impl Table {
         assert!(self.columns.is_empty() || column.len() == self.rows(), "column `{name}` has another length");
         self.columns.push((name, column));
         self
+    }
+
+    /// Adds columns at the right.
+    pub fn with_all(self, columns: impl IntoIterator<Item = (impl Into<String>, impl Into<Column>)>) -> Self {
+        columns.into_iter().fold(self, |table, (name, column)| table.with(name, column))
     }
 
     /// Adds a column of text at the right.

@@ -1,6 +1,6 @@
 //! A column of text, with each distinct value stored once.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::NULL_INDEX;
 
@@ -14,25 +14,24 @@ pub struct Text {
 impl Text {
     /// Row `i` is `levels[codes[i]]`, or null when the code is out of range. The levels must be distinct.
     pub fn from_codes(levels: &[impl AsRef<str>], codes: impl IntoIterator<Item = u32>) -> Self {
+        let (mut codes, mut distinct) = (Vec::from_iter(codes), Vec::new());
         let mut renumbered = vec![NULL_INDEX; levels.len()];
-        let mut distinct = Vec::new();
-        let renumber = |code: u32| match renumbered.get_mut(code as usize) {
-            None => NULL_INDEX,
-            Some(new) => {
-                if *new == NULL_INDEX {
-                    *new = distinct.len() as u32;
-                    distinct.push(levels[code as usize].as_ref().to_owned());
+        for &code in &codes {
+            if let Some(new @ &mut NULL_INDEX) = renumbered.get_mut(code as usize) {
+                *new = distinct.len() as u32;
+                distinct.push(levels[code as usize].as_ref().to_owned());
+                if distinct.len() == levels.len() {
+                    break;
                 }
-                *new
             }
-        };
-        let codes = codes.into_iter().map(renumber).collect();
+        }
+        codes.iter_mut().for_each(|code| *code = *renumbered.get(*code as usize).unwrap_or(&NULL_INDEX));
         Self { distinct, codes }
     }
 
     pub fn from_options<S: AsRef<str>>(values: impl IntoIterator<Item = Option<S>>) -> Self {
         let mut text = Self::default();
-        let mut known = HashMap::new();
+        let mut known = HashMap::default();
         for value in values {
             let code = value.map_or(NULL_INDEX, |value| text.intern(value.as_ref(), &mut known));
             text.codes.push(code);

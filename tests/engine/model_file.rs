@@ -138,7 +138,7 @@ fn odd_table(table: Table, random: &mut Random) -> (Table, String) {
             *text = Text::from_options((0..rows).map(|it| if it == row { new } else { text.get(it) }));
         }
     }
-    let table = columns.into_iter().fold(Table::new(), |table, (name, column)| table.with(name, column));
+    let table = Table::new().with_all(columns);
     (table, format!("`{name}` changed in row {row} ({index}, {float})"))
 }
 

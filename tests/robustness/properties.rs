@@ -176,7 +176,7 @@ proptest! {
     #[test]
     fn a_table_comes_back_from_the_cache(columns in (0..40_usize).prop_flat_map(|rows| vec((".{0,5}", column(rows)), 1..5))) {
         let named = columns.into_iter().enumerate().map(|(place, (name, column))| (format!("{name}{place}"), column));
-        let table = named.fold(Table::new(), |table, (name, column)| table.with(name, column));
+        let table = Table::new().with_all(named);
         prop_assert_eq!(through_the_cache(table.clone()).digest(), table.digest());
     }
 

@@ -43,14 +43,14 @@ impl Location {
         }
     }
 
-    pub(super) fn open(&self, patience: Duration) -> Result<Arc<dyn ObjectStore>> {
+    pub(super) fn open(&self) -> Result<Arc<dyn ObjectStore>> {
         match self {
             Self::Folder(folder) => {
                 ensure!(folder.is_dir(), "there is no such folder");
                 Ok(Arc::new(LocalFileSystem::new_with_prefix(folder)?))
             }
             Self::S3 { bucket, prefix } => {
-                let client = client(credential(&variable)?, patience)?.with_bucket_name(bucket).build()?;
+                let client = client(credential(&variable)?)?.with_bucket_name(bucket).build()?;
                 Ok(Arc::new(PrefixStore::new(client, object_store::path::Path::parse(prefix)?)))
             }
         }
@@ -86,7 +86,7 @@ fn credential(variable: &dyn Fn(&str) -> Option<String>) -> Result<Option<AwsCre
     }
 }
 
-fn client(credential: Option<AwsCredential>, patience: Duration) -> Result<AmazonS3Builder> {
+fn client(credential: Option<AwsCredential>) -> Result<AmazonS3Builder> {
     #[allow(deprecated, reason = "its successor is a long C build")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let mut builder = AmazonS3Builder::from_env().with_skip_signature(credential.is_none());
@@ -101,8 +101,8 @@ fn client(credential: Option<AwsCredential>, patience: Duration) -> Result<Amazo
     }
     // Always given, since a client without credentials would ask the instance metadata service for some.
     let credential = credential.unwrap_or(AwsCredential { key_id: "".into(), secret_key: "".into(), token: None });
-    let retry = RetryConfig { backoff: BackoffConfig::default(), max_retries: 3, retry_timeout: patience };
-    // Each request has a deadline of ours, which allows for its size.
+    // Each request has a deadline of ours, which allows for its size, and until which a server's fault is tried again.
+    let retry = RetryConfig { backoff: BackoffConfig::default(), max_retries: 3, retry_timeout: Duration::MAX };
     let builder = builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "1day");
     Ok(builder.with_retry(retry).with_credentials(Arc::new(StaticCredentialProvider::new(credential))))
 }

@@ -124,9 +124,9 @@ impl Remote {
     }
 
     fn store(&self) -> Option<&dyn ObjectStore> {
-        let (location, patience) = (self.location.clone(), self.patience);
+        let location = self.location.clone();
         // On a thread of its own, since a dead network mount never answers.
-        let open = async { self.within(0, tokio::task::spawn_blocking(move || location.open(patience))).await?? };
+        let open = async { self.within(0, tokio::task::spawn_blocking(move || location.open())).await?? };
         self.store.get_or_init(|| self.attempt(open)).as_deref()
     }
 

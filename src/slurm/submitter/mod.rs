@@ -195,7 +195,8 @@ impl<'a> Submitter<'a> {
         }
         let ids = commands::submit(&array, &self.cluster.settings, folder, has_arrays)?;
         let tasks = bundles.iter().flat_map(|bundle| &bundle.tasks);
-        let [jobs, count] = [(array.size, "job"), (tasks.clone().count(), "task")].map(|(n, it)| crate::counted(n, it));
+        let [jobs, count] =
+            [(array.size, "job"), (tasks.clone().count(), "task")].map(|(n, it)| foldwise_api::counted(n, it));
         let (first, gpu) = (ids[0].split('_').next().unwrap_or_default(), if is_for_gpu { " on a GPU" } else { "" });
         self.states.observer.note(&format!("Slurm: submitted {first}, {jobs} for {count}{gpu}"));
         for task in tasks {

@@ -114,7 +114,7 @@ impl Submitter<'_> {
             suspects.extend(unfinished.iter().filter(|&&task| self.states.has_inputs(task)));
         }
         if !unfinished.is_empty() || job.has_failure {
-            let left = crate::counted(unfinished.len(), "task");
+            let left = foldwise_api::counted(unfinished.len(), "task");
             let note = format!("Slurm: job {} {ending}, with {left} to go. {}", job.id, self.log(job, LOG_LINES));
             self.states.observer.note(&note);
         }
@@ -123,7 +123,7 @@ impl Submitter<'_> {
             *losses += 1;
             if *losses > self.cluster.settings.retries {
                 let reason =
-                    format!("{} lost with it; the last {ending}", crate::counted(*losses as usize, "Slurm job"));
+                    format!("{} lost with it; the last {ending}", foldwise_api::counted(*losses as usize, "Slurm job"));
                 let outcome = Outcome::new(Status::Failed, reason, [self.now(); 2]);
                 self.states.settle(task, Some(Outcome { job: Some(job.id.clone()), ..outcome }));
             }

@@ -1,4 +1,4 @@
-//! Small helpers for building tables and sentences.
+//! Small helpers for building tables.
 
 use foldwise_api::{Table, Text};
 
@@ -17,9 +17,4 @@ pub fn repeated(text: &str, rows: usize) -> Text {
 /// The first of each item, in order.
 pub fn distinct<T: PartialEq + Clone>(items: &[T]) -> Vec<T> {
     items.iter().enumerate().filter(|&(place, item)| !items[..place].contains(item)).map(|(_, it)| it.clone()).collect()
-}
-
-/// "1 bin", "2 bins".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

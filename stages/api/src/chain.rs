@@ -1,6 +1,8 @@
 //! The one path from rows as they were loaded to probabilities.
 
-use std::sync::Arc;
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
@@ -34,11 +36,16 @@ impl Predictor for Chain {
     }
 }
 
-fn find<'a>(frame: &'a Frame, name: &str, usual_place: usize) -> Result<&'a Feature> {
-    let in_place = frame.features.get(usual_place).filter(|feature| feature.name == name);
-    in_place
-        .or_else(|| frame.features.iter().find(|feature| feature.name == name))
-        .with_context(|| format!("the rows have no column `{name}`"))
+/// The features with these names, which are most often in this order already.
+fn named<'a>(frame: &'a Frame, names: impl Iterator<Item = &'a String>) -> impl Iterator<Item = Result<&'a Feature>> {
+    let by_name = OnceCell::<HashMap<_, _>>::new();
+    names.enumerate().map(move |(place, name)| {
+        let all = || frame.features.iter().rev().map(|feature| (&feature.name, feature)).collect();
+        let in_place = frame.features.get(place).filter(|feature| feature.name == *name);
+        in_place
+            .or_else(|| by_name.get_or_init(all).get(name).copied())
+            .with_context(|| format!("the rows have no column `{name}`"))
+    })
 }
 
 /// Keeps the named columns.
@@ -46,8 +53,7 @@ pub struct Select(pub Vec<String>);
 
 impl Transform for Select {
     fn apply(&self, frame: &Frame) -> Result<Frame> {
-        let kept = self.0.iter().enumerate().map(|(place, name)| find(frame, name, place).cloned());
-        Ok(Frame { features: kept.collect::<Result<_>>()? })
+        Ok(Frame { features: named(frame, self.0.iter()).map(Result::<&Feature>::cloned).collect::<Result<_>>()? })
     }
 }
 
@@ -57,6 +63,8 @@ impl Transform for Select {
 #[derive(Clone, Debug)]
 pub struct Conform {
     columns: Vec<ConformedColumn>,
+    /// Per column, each level's code. It is made when first needed.
+    codes: Vec<OnceLock<HashMap<String, u32>>>,
 }
 
 /// A column's name, with its sorted levels if it is categorical.
@@ -64,11 +72,17 @@ pub type ConformedColumn = (String, Option<Arc<Vec<String>>>);
 
 impl Conform {
     pub fn of_columns(columns: Vec<ConformedColumn>) -> Self {
-        Self { columns }
+        Self { codes: vec![OnceLock::new(); columns.len()], columns }
     }
 
     pub fn columns(&self) -> &[ConformedColumn] {
         &self.columns
+    }
+
+    /// A level's code in the column at this place, which may be [`UNSEEN`].
+    pub fn code(&self, column: usize, level: &str) -> u32 {
+        let all = || self.columns[column].1.iter().flat_map(|levels| levels.iter().cloned().zip(0..)).collect();
+        *self.codes[column].get_or_init(all).get(level).unwrap_or(&UNSEEN)
     }
 
     pub fn to(train: &Frame) -> Self {
@@ -83,27 +97,30 @@ impl Conform {
     fn to_places(table: &Frame, rows: impl Iterator<Item = usize> + Clone) -> Self {
         let levels_in_use = |feature: &Feature| {
             let Values::Categorical { levels, codes } = &feature.values else { return None };
-            let mut used = vec![false; levels.len()];
+            let (mut used, mut unused) = (vec![false; levels.len()], levels.len());
             for code in rows.clone().map(|row| codes[row]).filter(|&code| code < UNSEEN) {
-                used[code as usize] = true;
+                unused -= usize::from(!std::mem::replace(&mut used[code as usize], true));
+                if unused == 0 {
+                    return Some(levels.clone());
+                }
             }
             Some(Arc::new(levels.iter().zip(used).filter(|(_, used)| *used).map(|(level, _)| level.clone()).collect()))
         };
-        Self { columns: table.features.iter().map(|feature| (feature.name.clone(), levels_in_use(feature))).collect() }
+        Self::of_columns(table.features.iter().map(|feature| (feature.name.clone(), levels_in_use(feature))).collect())
     }
 }
 
 impl Transform for Conform {
     fn apply(&self, frame: &Frame) -> Result<Frame> {
         let mut features = Vec::with_capacity(self.columns.len());
-        for (place, (name, known)) in self.columns.iter().enumerate() {
-            let feature = find(frame, name, place)?;
+        let found = named(frame, self.columns.iter().map(|(name, _)| name));
+        for (place, ((name, known), feature)) in self.columns.iter().zip(found).enumerate() {
+            let feature = feature?;
             let values = match (&feature.values, known) {
                 (Values::Numeric(_) | Values::Encoded(_), None) => feature.values.clone(),
                 (Values::Categorical { levels, .. }, Some(known)) if levels == known => feature.values.clone(),
                 (Values::Categorical { levels, codes }, Some(known)) => {
-                    let place_of = |level| known.binary_search(level).map_or(UNSEEN, |place| place as u32);
-                    let recoded: Vec<u32> = levels.iter().map(place_of).collect();
+                    let recoded: Vec<u32> = levels.iter().map(|level| self.code(place, level)).collect();
                     let recode =
                         |&code: &u32| if matches!(code, MISSING | UNSEEN) { code } else { recoded[code as usize] };
                     Values::Categorical { levels: known.clone(), codes: Arc::new(codes.iter().map(recode).collect()) }

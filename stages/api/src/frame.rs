@@ -76,6 +76,22 @@ impl Feature {
         Self { name: self.name.clone(), values }
     }
 
+    /// Adds the rows of the same column of other rows, which has the same levels.
+    pub fn append(&mut self, more: &Self) -> Result<()> {
+        fn extend<T: Copy>(values: &mut Arc<Vec<T>>, more: &[T]) {
+            Arc::make_mut(values).extend_from_slice(more);
+        }
+        match (&mut self.values, &more.values) {
+            (Values::Numeric(values), Values::Numeric(more)) => extend(values, more),
+            (Values::Categorical { codes, .. }, Values::Categorical { codes: more, .. }) => extend(codes, more),
+            (Values::Encoded(indicators), Values::Encoded(more)) => {
+                indicators.iter_mut().zip(more).for_each(|(it, more)| extend(&mut it.values, &more.values));
+            }
+            _ => bail!("column `{}` has one type in the training rows and another in the other rows", self.name),
+        }
+        Ok(())
+    }
+
     /// The column's numbers, one slice per input, for a model that takes neither categories nor missing values.
     pub fn inputs(&self) -> Result<Vec<&[f64]>> {
         let name = &self.name;

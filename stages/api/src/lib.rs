@@ -29,3 +29,8 @@ pub use study::{
     Cohorts, ExplainedFold, Explainer, FittedFold, StageInfo, Study, Summariser, TestedCohort, TestedFold, TestedModel,
 };
 pub use task::{Device, Random, Task};
+
+/// "1 row", "2 rows".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -35,7 +35,7 @@ impl Stage {
     /// Each column of the table that a stage below `load` names, with the setting that names it.
     pub fn columns(&self) -> Vec<(&'static str, &str)> {
         match self {
-            Self::Split(splitter) => splitter.columns().into_iter().map(|column| ("group", column)).collect(),
+            Self::Split(splitter) => splitter.columns(),
             Self::Summary(summary) => summary.columns(),
             _ => Vec::new(),
         }
@@ -77,8 +77,9 @@ pub trait Splitter: Send + Sync {
 
     fn has_validation(&self) -> bool;
 
-    /// Every column that `split` reads from [`Dataset::groups`]. None is a feature below this split.
-    fn columns(&self) -> Vec<&str>;
+    /// Every column that `split` reads from [`Dataset::groups`], after the setting that names it. None is a feature
+    /// below this split.
+    fn columns(&self) -> Vec<(&'static str, &str)>;
 
     /// `data` already lacks those columns as features.
     fn split(&self, data: &Dataset, task: &Task) -> Result<Folds>;
@@ -125,6 +126,11 @@ pub trait Learner: Send + Sync {
     /// The setting that makes this stage need validation rows, if any does.
     fn needs_validation(&self) -> Option<&'static str> {
         None
+    }
+
+    /// Whether the fit is better for validation rows, so that an export should keep some back too.
+    fn uses_validation(&self) -> bool {
+        self.needs_validation().is_some()
     }
 
     /// Whether fitting and explaining take an accelerator when the run has one.

@@ -1,7 +1,7 @@
 //! A frame's inputs (numeric columns and indicators) in a model's tables.
 
-use anyhow::{Result, ensure};
-use foldwise_api::{Frame, Table, Text, Values};
+use anyhow::{Result, bail, ensure};
+use foldwise_api::{Column, Frame, Table, Text, Values};
 
 /// Adds the columns `feature` and `level`, which name each input, `times` over.
 pub fn with_names(table: Table, frame: &Frame, times: usize) -> Table {
@@ -44,5 +44,11 @@ pub fn store(table: Table, frame: &Frame) -> Result<Table> {
 
 /// The columns that [`store`] added, given their [`key`].
 pub fn stored<'a>(table: &'a Table, key: &Table) -> Result<Vec<&'a [f64]>> {
-    (0..key.rows()).map(|place| table.floats(&column_name(place))).collect()
+    let last = &table.columns()[table.columns().len().saturating_sub(key.rows())..];
+    ensure!(last.len() == key.rows(), crate::DAMAGED);
+    let column = |(place, (name, column)): (usize, &'a (String, Column))| match column {
+        Column::Float(values) if *name == column_name(place) => Ok(values.as_slice()),
+        _ => bail!(crate::DAMAGED),
+    };
+    last.iter().enumerate().map(column).collect()
 }

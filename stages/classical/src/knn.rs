@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use foldwise_api::{
-    Artifact, Device, Feature, FitData, Frame, Learner, Parameters, Predictor, Probabilities, Stage, Table, Task, Text,
+    Artifact, Device, FitData, Frame, Learner, Matrix, Parameters, Predictor, Probabilities, Stage, Table, Task, Text,
 };
 use foldwise_neighbours::Index;
 use schemars::JsonSchema;
@@ -82,8 +82,9 @@ impl Learner for Knn {
             anyhow::bail!(crate::DAMAGED)
         };
         ensure!(neighbours as usize <= labels.len(), crate::DAMAGED);
-        let features = inputs::stored(rows, key)?.into_iter().map(|input| Feature::numeric("", input.to_vec()));
-        let index = Index::new(&Frame { features: features.collect() }.matrix(|value| value)?);
+        let points = Matrix::of_columns(&inputs::stored(rows, key)?, |value| value);
+        ensure!(points.values.iter().fold(true, |all, value| all & !value.is_nan()), crate::DAMAGED);
+        let index = Index::new(&points);
         let (classes, width, neighbours) = (classes.len(), key.rows(), neighbours as usize);
         Ok(Arc::new(Fitted { index, labels, classes, width, neighbours, by_distance }))
     }
@@ -100,11 +101,12 @@ struct Fitted {
 
 impl Predictor for Fitted {
     fn predict(&self, frame: &Frame) -> Result<Probabilities> {
-        inputs::expect(frame, self.width)?;
-        let rows: Vec<u32> = (0..frame.rows() as u32).collect();
-        let mut values = Vec::with_capacity(rows.len() * self.classes);
-        for rows in rows.chunks(MOST_HELD.div_ceil(self.neighbours)) {
-            let found = self.index.nearest(&frame.take(rows).matrix(|value| value)?, self.neighbours);
+        let (inputs, at_once) = (inputs::expect(frame, self.width)?, MOST_HELD.div_ceil(self.neighbours));
+        let mut values = Vec::with_capacity(frame.rows() * self.classes);
+        for start in (0..frame.rows()).step_by(at_once) {
+            let rows = start..frame.rows().min(start + at_once);
+            let columns = Vec::from_iter(inputs.iter().map(|input| &input[rows.clone()]));
+            let found = self.index.nearest(&Matrix::of_columns(&columns, |value| value), self.neighbours);
             for neighbours in (0..rows.len()).map(|row| found.row(row)) {
                 ensure!(neighbours.iter().all(|it| it.squared_distance.is_finite()), crate::TOO_LARGE);
                 let mut votes = vec![0.0; self.classes];

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use foldhash::HashMap;
 use foldwise_api::{
     Artifact, FitData, Indicator, MISSING, Parameters, Stage, Table, Task, Text, Transform, Transformer, Values,
 };
@@ -106,35 +107,37 @@ impl Transformer for Encode {
             if shared < rows.len() {
                 indicators.push(POOLED_LEVEL.into());
             }
-            let mut own = 0..;
-            let place = |row: usize| {
-                (levels.get(row).map(str::to_owned), if pooled[row] { shared } else { own.next().unwrap_or(shared) })
-            };
-            let mut places: Vec<_> = rows.map(place).collect();
-            places.sort();
-            Encoding { indicators, places }
+            let (mut own, mut encoding) = (0.., Encoding { indicators, of_levels: HashMap::default(), of_gap: None });
+            for row in rows {
+                let place = if pooled[row] { shared } else { own.next().unwrap_or(shared) };
+                match levels.get(row) {
+                    Some(level) => _ = encoding.of_levels.insert(level.to_owned(), place),
+                    None => encoding.of_gap = Some(place),
+                }
+            }
+            encoding
         })
     }
 }
 
 struct Encoding {
     indicators: Vec<String>,
-    /// Each level with its indicator, sorted. A gap is the level `None`.
-    places: Vec<(Option<String>, usize)>,
+    /// Places among the indicators.
+    of_levels: HashMap<String, usize>,
+    of_gap: Option<usize>,
 }
 
 impl ColumnTransform for Encoding {
     fn apply(&self, column: &Values) -> Option<Values> {
         let Values::Categorical { levels, codes } = column else { return None };
-        let place_of = |level: Option<&str>| {
-            let found = self.places.binary_search_by(|(known, _)| known.as_deref().cmp(&level));
-            found.ok().map(|found| self.places[found].1)
-        };
-        let places: Vec<_> = levels.iter().map(|level| place_of(Some(level))).collect();
-        let of_gap = place_of(None);
+        // Looked up when first met, since the rows may be far fewer than the levels.
+        let mut places = vec![None; levels.len()];
         let mut columns: Vec<Vec<f64>> = self.indicators.iter().map(|_| vec![0.0; codes.len()]).collect();
         for (row, &code) in codes.iter().enumerate() {
-            let place = if code == MISSING { of_gap } else { places.get(code as usize).copied().flatten() };
+            let place = match places.get_mut(code as usize) {
+                Some(place) => *place.get_or_insert_with(|| self.of_levels.get(&levels[code as usize]).copied()),
+                None => self.of_gap.filter(|_| code == MISSING),
+            };
             if let Some(place) = place {
                 columns[place][row] = 1.0;
             }

@@ -1,12 +1,9 @@
 //! Wording that messages share.
 
+pub use foldwise_api::counted as count;
+
 /// Items in a list, before it is cut short.
 const SHOWN: usize = 12;
-
-/// `1 row`, `2 rows`
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// `` `a`, `b` and 3 more ``
 pub fn names<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {

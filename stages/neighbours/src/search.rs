@@ -12,6 +12,8 @@ use crate::{Neighbour, squared_distance};
 pub const BATCH: usize = LEAF;
 /// Queries that meet a leaf at once. With two registers of points, their sums fill eight registers.
 const TILE: usize = 4;
+/// Columns whose values, for a leaf and for a batch, stay in the first-level cache while every tile takes them.
+const BAND: usize = 32;
 
 pub struct Search<'a> {
     tree: &'a Tree,
@@ -23,8 +25,12 @@ pub struct Search<'a> {
     reach: Lanes,
     /// Per query, how far rounding its coordinates and a near point's can move their distance.
     slack: [f64; BATCH],
-    /// Per query, the nearest rows so far, in order.
-    best: Vec<Vec<Neighbour>>,
+    /// Per query, the `k` least rounded squared distances so far, in order.
+    least: Vec<Vec<f32>>,
+    /// Per query, each point that was within reach when it was met, after its rounded squared distance.
+    candidates: Vec<Vec<(f32, u32)>>,
+    /// Per tile and query, the rounded squared distances to a leaf's points.
+    distances: Vec<[Lanes; TILE]>,
     /// Per query, its home leaf and its place among all queries.
     batch: &'a [(usize, usize)],
 }
@@ -32,8 +38,18 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(tree: &'a Tree, queries: &'a Matrix<f64>, k: usize) -> Self {
         let zeros = Lanes([0.0; BATCH]);
-        let (rounded, best) = (vec![zeros; tree.columns], vec![Vec::new(); BATCH]);
-        Self { tree, queries, k, rounded, reach: zeros, slack: [0.0; BATCH], best, batch: &[] }
+        Self {
+            tree,
+            queries,
+            k,
+            rounded: vec![zeros; tree.columns],
+            reach: zeros,
+            slack: [0.0; BATCH],
+            least: vec![Vec::new(); BATCH],
+            candidates: vec![Vec::new(); BATCH],
+            distances: vec![[zeros; TILE]; BATCH / TILE],
+            batch: &[],
+        }
     }
 
     /// Writes the neighbours of the batch's queries at their places in `found`.
@@ -47,12 +63,30 @@ impl<'a> Search<'a> {
                 norm += f64::from(value).powi(2);
             }
             self.slack[lane] = 4.0 * f64::from(f32::EPSILON) * norm.sqrt() + 1e-18;
-            self.best[lane].clear();
+            self.least[lane].clear();
+            self.candidates[lane].clear();
         }
         pulp::Arch::new().dispatch(&mut *self);
-        for (&(_, query), best) in batch.iter().zip(&self.best) {
-            found[query * self.k..][..self.k].copy_from_slice(best);
+        let mut best = Vec::new();
+        for (lane, &(_, query)) in batch.iter().enumerate() {
+            self.rank_exactly(lane, &mut best);
+            found[query * self.k..][..self.k].copy_from_slice(&best);
         }
+    }
+
+    /// Only the few candidates that are still within reach cost an exact distance.
+    fn rank_exactly(&self, lane: usize, best: &mut Vec<Neighbour>) {
+        best.clear();
+        for &(rounded, point) in &self.candidates[lane] {
+            if rounded > self.reach.0[lane] {
+                continue;
+            }
+            let (query, point) = (self.queries.row(self.batch[lane].1), point as usize);
+            let squared_distance = squared_distance(query, self.tree.points.row(point));
+            best.extend(self.tree.copies(point).iter().take(self.k).map(|&row| Neighbour { row, squared_distance }));
+        }
+        best.sort_unstable_by(|a, b| a.squared_distance.total_cmp(&b.squared_distance).then(a.row.cmp(&b.row)));
+        best.truncate(self.k);
     }
 
     /// The queries that a node's box is within reach of.
@@ -72,47 +106,47 @@ impl<'a> Search<'a> {
 
     #[inline(always)]
     fn scan<S: Simd>(&mut self, simd: S, points: &Range<usize>, mut active: u64) {
-        let panel = self.tree.panel(points);
-        let mut distances = [Lanes([0.0; LEAF]); TILE];
-        while active != 0 {
-            let count = (active.count_ones() as usize).min(TILE);
-            let mut tile = [0; TILE];
-            for lane in &mut tile[..count] {
-                *lane = active.trailing_zeros() as usize;
-                active &= active - 1;
+        let (mut lanes, count) = ([0; BATCH], active.count_ones() as usize);
+        for lane in &mut lanes[..count] {
+            *lane = active.trailing_zeros() as usize;
+            active &= active - 1;
+        }
+        let tiles = &lanes.as_chunks::<TILE>().0[..count.div_ceil(TILE)];
+        for (band, (panel, queries)) in self.tree.panel(points).chunks(BAND).zip(self.rounded.chunks(BAND)).enumerate()
+        {
+            for (&tile, distances) in tiles.iter().zip(&mut self.distances) {
+                add_distances(simd, panel, queries, tile, distances, band == 0);
             }
-            tile_distances(simd, panel, &self.rounded, tile, &mut distances);
-            for (&lane, distances) in tile[..count].iter().zip(&distances) {
-                let reach = self.reach.0[lane];
-                if distances.0.iter().fold(true, |all, &distance| all & (distance > reach)) {
+        }
+        for (place, &lane) in lanes[..count].iter().enumerate() {
+            let distances = &self.distances[place / TILE][place % TILE].0;
+            if distances.iter().fold(true, |all, &distance| all & (distance > self.reach.0[lane])) {
+                continue;
+            }
+            let distances = *distances;
+            for (point, distance) in points.clone().zip(distances) {
+                if distance > self.reach.0[lane] {
                     continue;
                 }
-                for (point, &distance) in points.clone().zip(&distances.0) {
-                    if distance > self.reach.0[lane] {
-                        continue;
-                    }
-                    self.offer(lane, point);
-                }
+                self.offer(lane, point, distance);
             }
         }
     }
 
     #[inline(never)]
-    fn offer(&mut self, lane: usize, point: usize) {
-        let distance = squared_distance(self.queries.row(self.batch[lane].1), self.tree.points.row(point));
-        let best = &mut self.best[lane];
-        for &row in self.tree.copies(point) {
-            let place = best.partition_point(|it| (it.squared_distance, it.row) < (distance, row));
-            if place == self.k {
-                break;
-            }
-            best.truncate(self.k - 1);
-            best.insert(place, Neighbour { row, squared_distance: distance });
+    fn offer(&mut self, lane: usize, point: usize, distance: f32) {
+        self.candidates[lane].push((distance, point as u32));
+        let least = &mut self.least[lane];
+        let place = least.partition_point(|&known| known <= distance);
+        for _ in 0..self.tree.copies(point).len().min(self.k - place) {
+            least.truncate(self.k - 1);
+            least.insert(place, distance);
         }
-        if let Some(last) = best.get(self.k - 1) {
-            let radius = last.squared_distance.sqrt() * self.tree.scale + self.slack[lane];
-            let summing_error = (self.tree.columns + 8) as f64 * f64::from(f32::EPSILON);
-            self.reach.0[lane] = (radius * radius * (1.0 + summing_error)) as f32;
+        if let Some(&last) = least.get(self.k - 1) {
+            // Rounding counts twice: it may have brought the last point nearer, and put a nearer one further.
+            let summing_error = 1.0 + (self.tree.columns + 8) as f64 * f64::from(f32::EPSILON);
+            let radius = (f64::from(last) * summing_error).sqrt() + 2.0 * self.slack[lane];
+            self.reach.0[lane] = (radius * radius * summing_error) as f32;
         }
     }
 }
@@ -157,18 +191,24 @@ fn bits(is_set: impl Fn(usize) -> bool) -> u64 {
     bits
 }
 
-/// Squared distances from some queries to a leaf's points. Differences are taken directly, since expanding the square
-/// would cancel away the small distances that matter.
+/// Adds a band's share of the squared distances from some queries to a leaf's points. Differences are taken directly,
+/// since expanding the square would cancel away the small distances that matter.
 #[inline(always)]
-fn tile_distances<S: Simd>(
+fn add_distances<S: Simd>(
     simd: S,
     panel: &[Lanes],
     queries: &[Lanes],
     tile: [usize; TILE],
     distances: &mut [Lanes; TILE],
+    is_first: bool,
 ) {
     for register in (0..LEAF / S::F32_LANES).step_by(2) {
         let mut sums = [[simd.splat_f32s(0.0); 2]; TILE];
+        if !is_first {
+            for (sums, distances) in sums.iter_mut().zip(&*distances) {
+                sums.copy_from_slice(&S::as_simd_f32s(&distances.0).0[register..register + 2]);
+            }
+        }
         for (points, queries) in panel.iter().zip(queries) {
             let points = S::as_simd_f32s(&points.0).0;
             let points = [points[register], points[register + 1]];

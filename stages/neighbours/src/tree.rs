@@ -48,14 +48,20 @@ impl Tree {
         for row in 0..rows.rows {
             centre.iter_mut().zip(rows.row(row)).for_each(|(centre, value)| *centre += value * share);
         }
-        let offsets = rows.values.iter().zip(centre.iter().cycle()).map(|(value, centre)| (value - centre).abs());
-        let scale = 1.0 / offsets.fold(1e-100, f64::max).min(f64::MAX);
+        let mut offsets = vec![0f64; columns];
+        for row in 0..rows.rows {
+            for ((offset, centre), value) in offsets.iter_mut().zip(&centre).zip(rows.row(row)) {
+                *offset = offset.max((value - centre).abs());
+            }
+        }
+        let scale = 1.0 / offsets.into_iter().fold(1e-100, f64::max).min(f64::MAX);
 
         let points = Matrix { rows: 0, columns, values: Vec::new() };
         let (nodes, bounds, panels) = Default::default();
         let mut tree = Self { columns, nodes, bounds, panels, points, spans: Vec::new(), copies, centre, scale };
         let firsts: Vec<u32> = spans.iter().map(|span| tree.copies[span.start as usize]).collect();
-        let values = firsts.iter().flat_map(|&row| tree.round(rows.row(row as usize))).collect();
+        let mut values = Vec::with_capacity(firsts.len() * columns);
+        firsts.iter().for_each(|&row| values.extend(tree.round(rows.row(row as usize))));
         let rounded = Matrix { rows: firsts.len(), columns, values };
         let mut order: Vec<(f32, usize)> = (0..firsts.len()).map(|point| (0.0, point)).collect();
         tree.grow(&rounded, &mut order, 0);
@@ -100,13 +106,15 @@ impl Tree {
         self.nodes.push(Node::Leaf { points: start..start + order.len() });
         self.bounds.resize((node + 1) * self.columns, [f32::INFINITY, f32::NEG_INFINITY]);
         if order.len() <= LEAF || self.columns == 0 {
-            for (column, [low, high]) in self.bounds[node * self.columns..].iter_mut().enumerate() {
-                let mut lanes = Lanes([f32::INFINITY; LEAF]);
-                for (lane, &(_, point)) in lanes.0.iter_mut().zip(&*order) {
-                    *lane = rounded.row(point)[column];
-                    (*low, *high) = (low.min(*lane), high.max(*lane));
+            let first = self.panels.len();
+            self.panels.resize(first + self.columns, Lanes([f32::INFINITY; LEAF]));
+            for (lane, &(_, point)) in order.iter().enumerate() {
+                for (lanes, &value) in self.panels[first..].iter_mut().zip(rounded.row(point)) {
+                    lanes.0[lane] = value;
                 }
-                self.panels.push(lanes);
+                for ([low, high], &value) in self.bounds[node * self.columns..].iter_mut().zip(rounded.row(point)) {
+                    (*low, *high) = (low.min(value), high.max(value));
+                }
             }
             return;
         }

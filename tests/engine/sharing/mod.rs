@@ -266,7 +266,7 @@ fn round_otherwise(machine: &Machine, column: &str) {
             values => (name, values),
         };
         let columns = table.clone().into_columns().into_iter().map(nudged);
-        *table = columns.fold(Table::new(), |table, (name, values)| table.with(name, values));
+        *table = Table::new().with_all(columns);
         record.facts.get_mut("passes").into_iter().for_each(|passes| *passes = artifact.digest().to_string().into());
         cache.put(key, &artifact, record.facts).unwrap();
     }

@@ -169,7 +169,7 @@ impl Stack {
     fn push(&mut self, column: &str, value: &str, part: Artifact) -> Result<()> {
         for (name, table) in part.tables {
             let first = Table::new().with(column, repeated(value, table.rows()));
-            let table = table.into_columns().into_iter().fold(first, |table, (name, it)| table.with(name, it));
+            let table = first.with_all(table.into_columns());
             match self.0.tables.iter_mut().find(|(known, _)| *known == name) {
                 Some((_, stacked)) => stacked.append(&table)?,
                 None => self.0.tables.push((name, table)),

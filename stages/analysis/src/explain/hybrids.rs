@@ -5,10 +5,9 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
-use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use foldwise_api::{Chain, Feature, Frame, Indicator, Predictor, Probabilities, Random, Values};
+use anyhow::Result;
+use foldwise_api::{Chain, Feature, Frame, Predictor, Probabilities, Random, Values};
 use rand::{RngExt, SeedableRng};
 
 /// About how many values the model is given at a time, so that a batch is still in cache when it is read.
@@ -28,7 +27,7 @@ impl<'a> Hybrids<'a> {
     pub fn new(chain: &'a Chain, parts: &[&Frame]) -> Result<Self> {
         let mut pool = chain.prepare(parts[0])?;
         for part in &parts[1..] {
-            pool.features.iter_mut().zip(chain.prepare(part)?.features).try_for_each(|(it, more)| append(it, more))?;
+            pool.features.iter_mut().zip(chain.prepare(part)?.features).try_for_each(|(it, more)| it.append(&more))?;
         }
         let mut random = Random::seed_from_u64(0);
         let marks = pool.features.iter().map(|feature| marks(feature, &mut random)).collect();
@@ -77,21 +76,6 @@ impl<'a> Hybrids<'a> {
         places.iter().for_each(|&place| values.extend_from_slice(&answers[place as usize * classes..][..classes]));
         Ok(Probabilities::new(classes, values))
     }
-}
-
-fn append(feature: &mut Feature, more: Feature) -> Result<()> {
-    fn extend<T: Copy>(values: &mut Arc<Vec<T>>, more: &[T]) {
-        Arc::make_mut(values).extend_from_slice(more);
-    }
-    match (&mut feature.values, &more.values) {
-        (Values::Numeric(values), Values::Numeric(more)) => extend(values, more),
-        (Values::Categorical { codes, .. }, Values::Categorical { codes: more, .. }) => extend(codes, more),
-        (Values::Encoded(indicators), Values::Encoded(more)) => {
-            indicators.iter_mut().zip(more).for_each(|(it, Indicator { values, .. })| extend(&mut it.values, values));
-        }
-        _ => bail!("column `{}` has one type in the training rows and another in the test rows", feature.name),
-    }
-    Ok(())
 }
 
 fn marks(feature: &Feature, random: &mut Random) -> Vec<u128> {

@@ -126,5 +126,5 @@ fn calibration(test: HosmerLemeshow, model: usize, groups: &Groups) -> Finding {
         effect: (test.statistic / groups.count() as f64).sqrt(),
         ..Finding::new(Test::HosmerLemeshow, None, None, groups.count())
     }
-    .noting(format!("{}{caveat}", crate::lists::counted(test.bins, "bin")))
+    .noting(format!("{}{caveat}", foldwise_api::counted(test.bins, "bin")))
 }

@@ -1,5 +1,6 @@
 //! The `logistic-regression` stage.
 
+mod curvature;
 mod objective;
 mod solver;
 mod sparse;

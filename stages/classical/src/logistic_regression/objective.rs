@@ -1,4 +1,4 @@
-//! The penalised log loss, with its gradient and curvature, in one pass over the columns where they lie.
+//! The penalised log loss and its gradient, in one pass over the columns where they lie.
 //!
 //! A point holds, for each free class, an intercept and then a coefficient per centred input.
 
@@ -8,16 +8,13 @@ use super::sparse::Sparse;
 use crate::additive::BLOCK;
 use crate::sums::{add_scaled, dot, mean, sum_pairs, vectorised};
 
-/// Curvature is kept within groups of this many parameters, so that its cost grows only linearly with a wide table.
-const GROUP: usize = 256;
-
 pub struct Objective<'a> {
-    inputs: Vec<&'a [f64]>,
+    pub inputs: Vec<&'a [f64]>,
     /// By input.
     sparse: Vec<Option<Sparse>>,
     labels: &'a [u32],
     class_weights: &'a [f64],
-    penalty: f64,
+    pub penalty: f64,
     pub means: Vec<f64>,
     /// The classes that have parameters: those with rows, except that the first of two has a logit of 0.
     pub free_classes: Vec<usize>,
@@ -25,18 +22,11 @@ pub struct Objective<'a> {
     pub total_weight: f64,
 }
 
-/// The second derivatives among some consecutive parameters of one class.
-pub struct Curvature {
-    pub parameters: Range<usize>,
-    /// Square and row-major.
-    pub matrix: Vec<f64>,
-}
-
 pub struct Evaluation {
     pub loss: f64,
     pub gradient: Vec<f64>,
-    /// Empty unless asked for.
-    pub curvature: Vec<Curvature>,
+    /// For each free class and row, the loss's second derivative in the logit. Empty unless asked for.
+    pub spreads: Vec<Vec<f64>>,
 }
 
 impl<'a> Objective<'a> {
@@ -46,7 +36,15 @@ impl<'a> Objective<'a> {
         if is_binary {
             free_classes.remove(0);
         }
-        let means = inputs.iter().map(|input| mean(input)).collect();
+        let mut means = vec![0.0; inputs.len()];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (own, input) in means.iter_mut().zip(&inputs) {
+                    *own = mean(input);
+                }
+            },
+        );
         let total_weight = labels.iter().map(|&label| class_weights[label as usize]).sum();
         let sparse = inputs.iter().map(|input| Sparse::of(input)).collect();
         Self { inputs, sparse, labels, class_weights, penalty, means, free_classes, is_binary, total_weight }
@@ -69,21 +67,17 @@ impl<'a> Objective<'a> {
         vector.chunks_exact_mut(self.width()).for_each(|class| add_scaled(class, -1.0, &shared));
     }
 
-    pub fn evaluate(&self, point: &[f64], with_curvature: bool) -> Evaluation {
-        let width = self.width();
-        let mut gradient: Vec<f64> = point.iter().map(|value| self.penalty * value).collect();
-        gradient.iter_mut().step_by(width).for_each(|intercept| *intercept = 0.0);
-        let curvature = if with_curvature { self.curvature_of_penalty() } else { Vec::new() };
-        let mut total = Evaluation { loss: 0.5 * dot(&gradient, point), gradient, curvature };
+    pub fn evaluate(&self, point: &[f64], with_spreads: bool) -> Evaluation {
+        let (width, gradient) = (self.width(), self.of_penalty(point));
+        let spreads = vec![Vec::new(); if with_spreads { self.free_classes.len() } else { 0 }];
+        let mut total = Evaluation { loss: 0.5 * dot(&gradient, point), gradient, spreads };
 
         let mut residuals = vec![[0.0; BLOCK]; self.free_classes.len()];
         let mut spreads = residuals.clone();
-        let mut scaled = vec![[0.0; BLOCK]; if with_curvature { width.min(GROUP) } else { 0 }];
         vectorised(
             #[inline(always)]
             || {
-                for start in (0..self.labels.len()).step_by(BLOCK) {
-                    let rows = start..self.labels.len().min(start + BLOCK);
+                for rows in self.blocks() {
                     for (logits, parameters) in residuals.iter_mut().zip(point.chunks_exact(width)) {
                         self.write_logits(rows.clone(), parameters, logits);
                     }
@@ -91,28 +85,63 @@ impl<'a> Objective<'a> {
                     for (residuals, gradient) in residuals.iter().zip(total.gradient.chunks_exact_mut(width)) {
                         self.add_gradient(rows.clone(), &residuals[..rows.len()], gradient);
                     }
-                    for group in &mut total.curvature {
-                        let spreads = &spreads[group.parameters.start / width];
-                        self.add_curvature(rows.clone(), spreads, &mut scaled, group);
-                    }
+                    total.spreads.iter_mut().zip(&spreads).for_each(|(all, own)| all.extend(&own[..rows.len()]));
                 }
             },
         );
         total
     }
 
-    fn curvature_of_penalty(&self) -> Vec<Curvature> {
-        let width = self.width();
-        let mut groups = Vec::new();
-        for class in 0..self.free_classes.len() {
-            for first in (0..width).step_by(GROUP) {
-                let (size, start) = (GROUP.min(width - first), class * width + first);
-                let mut matrix = vec![0.0; size * size];
-                matrix.iter_mut().step_by(size + 1).skip(usize::from(first == 0)).for_each(|it| *it = self.penalty);
-                groups.push(Curvature { parameters: start..start + size, matrix });
-            }
-        }
-        groups
+    /// How one class's gradient changes along a direction in its parameters.
+    pub fn change_along(&self, direction: &[f64], spreads: &[f64]) -> Vec<f64> {
+        let (mut change, mut logits) = (self.of_penalty(direction), [0.0; BLOCK]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for rows in self.blocks() {
+                    self.write_logits(rows.clone(), direction, &mut logits);
+                    logits.iter_mut().zip(&spreads[rows.clone()]).for_each(|(logit, spread)| *logit *= spread);
+                    self.add_gradient(rows.clone(), &logits[..rows.len()], &mut change);
+                }
+            },
+        );
+        change
+    }
+
+    /// The second derivative in each of one class's parameters.
+    pub fn diagonal(&self, spreads: &[f64]) -> Vec<f64> {
+        let mut diagonal = self.of_penalty(&vec![1.0; self.width()]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for rows in self.blocks() {
+                    let spreads = &spreads[rows.clone()];
+                    let total = sum_pairs(spreads, spreads, |spread, _| spread);
+                    diagonal[0] += total;
+                    for ((input, sparse, mean), sum) in self.columns().zip(&mut diagonal[1..]) {
+                        *sum += match sparse {
+                            Some(sparse) => {
+                                let excess = |&(row, value): &(usize, f64)| value * (value - 2.0 * mean) * spreads[row];
+                                sparse.block(rows.start).iter().map(excess).sum::<f64>() + mean * mean * total
+                            }
+                            None => sum_pairs(&input[rows.clone()], spreads, |it, spread| (it - mean).powi(2) * spread),
+                        };
+                    }
+                }
+            },
+        );
+        diagonal
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.labels.len()).step_by(BLOCK).map(|start| start..self.labels.len().min(start + BLOCK))
+    }
+
+    /// The penalty's gradient, which leaves out the intercepts.
+    fn of_penalty(&self, point: &[f64]) -> Vec<f64> {
+        let mut gradient: Vec<f64> = point.iter().map(|value| self.penalty * value).collect();
+        gradient.iter_mut().step_by(self.width()).for_each(|intercept| *intercept = 0.0);
+        gradient
     }
 
     #[inline(always)]
@@ -123,16 +152,21 @@ impl<'a> Objective<'a> {
     #[inline(always)]
     fn write_logits(&self, rows: Range<usize>, parameters: &[f64], logits: &mut [f64; BLOCK]) {
         logits.fill(parameters[0]);
-        let mut at_zero = 0.0;
+        // Four columns a sweep, since a sweep's time goes on reading and writing the logits.
+        let (mut at_zero, mut waiting, mut count) = (0.0, [(&[][..], 0.0, 0.0); 4], 0);
         for ((input, sparse, mean), &coefficient) in self.columns().zip(&parameters[1..]) {
             if let Some(sparse) = sparse {
                 sparse.block(rows.start).iter().for_each(|&(row, value)| logits[row] += coefficient * value);
                 at_zero -= coefficient * mean;
                 continue;
             }
-            for (logit, value) in logits.iter_mut().zip(&input[rows.clone()]) {
-                *logit += coefficient * (value - mean);
+            (waiting[count], count) = ((&input[rows.clone()], mean, coefficient), (count + 1) % waiting.len());
+            if count == 0 {
+                add_terms(&mut logits[..rows.len()], waiting);
             }
+        }
+        for &term in &waiting[..count] {
+            add_terms(&mut logits[..rows.len()], [term]);
         }
         logits.iter_mut().for_each(|logit| *logit += at_zero);
     }
@@ -140,7 +174,8 @@ impl<'a> Objective<'a> {
     /// Replaces each logit by the loss's derivative in it, writes the second derivative, and returns the loss.
     #[inline(always)]
     fn logits_to_residuals(&self, labels: &[u32], logits: &mut [[f64; BLOCK]], spreads: &mut [[f64; BLOCK]]) -> f64 {
-        let mut loss = 0.0;
+        // By class, so that one logarithm serves many rows.
+        let (mut loss, mut products) = (0.0, vec![1f64; self.class_weights.len()]);
         for (row, &label) in labels.iter().enumerate() {
             let weight = self.class_weights[label as usize];
             let (mut largest, mut total, mut own) = (f64::NEG_INFINITY, 0.0, 0.0);
@@ -159,14 +194,17 @@ impl<'a> Objective<'a> {
                     total += logits[row];
                 }
             }
-            loss += weight * (total.ln() + (largest - own));
+            let product = &mut products[label as usize];
+            *product *= total;
+            loss +=
+                weight * (largest - own + if *product > 1e200 { std::mem::replace(product, 1.0).ln() } else { 0.0 });
             for ((logits, spreads), &class) in logits.iter_mut().zip(&mut *spreads).zip(&self.free_classes) {
                 let probability = logits[row] / total;
                 logits[row] = weight * (probability - f64::from(label as usize == class));
                 spreads[row] = weight * probability * (1.0 - probability);
             }
         }
-        loss
+        loss + sum_pairs(&products, self.class_weights, |product, weight| weight * product.ln())
     }
 
     #[inline(always)]
@@ -183,47 +221,17 @@ impl<'a> Objective<'a> {
             };
         }
     }
-
-    #[inline(always)]
-    fn add_curvature(
-        &self,
-        rows: Range<usize>,
-        spreads: &[f64; BLOCK],
-        scaled: &mut [[f64; BLOCK]],
-        to: &mut Curvature,
-    ) {
-        let mut roots = *spreads;
-        roots.iter_mut().for_each(|spread| *spread = spread.sqrt());
-        let scaled = &mut scaled[..to.parameters.len()];
-        for (scaled, parameter) in scaled.iter_mut().zip(to.parameters.clone()) {
-            let Some(input) = (parameter % self.width()).checked_sub(1) else {
-                *scaled = roots;
-                continue;
-            };
-            let mean = self.means[input];
-            for ((scaled, root), value) in scaled.iter_mut().zip(&roots).zip(&self.inputs[input][rows.clone()]) {
-                *scaled = root * (value - mean);
-            }
-        }
-        add_products(scaled, rows.len(), &mut to.matrix);
-    }
 }
 
-/// Adds the dot product of each pair of columns, over their first `rows` values, to a square matrix.
-#[allow(unsafe_code)]
-fn add_products(columns: &[[f64; BLOCK]], rows: usize, matrix: &mut [f64]) {
-    let size = columns.len();
-    assert!(rows <= BLOCK && matrix.len() == size * size);
-    let (values, stride) = (columns.as_flattened().as_ptr(), BLOCK as isize);
-    // SAFETY: gemm has only a pointer interface. By the assertion, the strides stay within both slices.
-    unsafe {
-        #[rustfmt::skip]
-        gemm::gemm(
-            size, size, rows,
-            matrix.as_mut_ptr(), size as isize, 1, true,
-            values, 1, stride,
-            values, stride, 1,
-            1.0, 1.0, false, false, false, gemm::Parallelism::None,
-        );
+/// Each term is an input, its mean and its coefficient.
+#[inline(always)]
+fn add_terms<const N: usize>(logits: &mut [f64], terms: [(&[f64], f64, f64); N]) {
+    assert!(terms.iter().all(|term| term.0.len() == logits.len()));
+    for row in 0..logits.len() {
+        let mut logit = logits[row];
+        for (input, mean, coefficient) in terms {
+            logit += coefficient * (input[row] - mean);
+        }
+        logits[row] = logit;
     }
 }

@@ -1,12 +1,14 @@
-//! L-BFGS that starts from the true curvature within each class, measured afresh every few steps.
+//! L-BFGS that starts from the curvature within each class, measured afresh from time to time.
 //!
 //! The measured curvature makes the steps independent of the columns' scales and correlations. The remembered steps
-//! supply what it leaves out, which is the curvature between classes, at the price of a gradient.
+//! supply what it leaves out, such as the curvature between classes, at the price of a gradient.
+
+use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
-use foldwise_api::cholesky::{factorise, solve};
 
-use super::objective::{Curvature, Objective};
+use super::curvature::{Curvature, GROUP};
+use super::objective::Objective;
 use crate::sums::{add_scaled, dot};
 
 /// Stop when a step promises less than this per unit of row weight. Probabilities are then within about 1e-5.
@@ -14,6 +16,10 @@ const TOLERANCE: f64 = 1e-12;
 /// The share of the promised decrease that a step must deliver (Armijo's rule).
 const SUFFICIENT_DECREASE: f64 = 1e-4;
 const MOST_HALVINGS: i32 = 60;
+const MOST_REMEMBERED: usize = 32;
+/// With more parameters to a class, correlations are measured only if this many steps without them were not enough.
+const NARROW: usize = 128;
+const STEPS_ON_SCALES: usize = 40;
 
 pub struct Solution {
     pub point: Vec<f64>,
@@ -27,25 +33,38 @@ struct Remembered {
     product: f64,
 }
 
+type Measure = fn(&Objective, &[f64]) -> Curvature;
+
+/// What to measure after so many steps, so that measuring takes about as long as stepping.
+fn measurement(width: usize, steps: usize) -> Option<Measure> {
+    let is_due = match width {
+        ..=NARROW => steps.is_multiple_of((width / 16).max(4)),
+        _ if steps < STEPS_ON_SCALES => return matches!(steps, 0 | 4 | 16).then_some(Curvature::diagonal),
+        ..=GROUP => (steps - STEPS_ON_SCALES).is_multiple_of(16),
+        _ => steps.is_multiple_of(STEPS_ON_SCALES) && (steps / STEPS_ON_SCALES).is_power_of_two(),
+    };
+    is_due.then_some(Curvature::thorough)
+}
+
 pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution> {
-    // Measuring curvature costs about as much as this many gradients.
-    let steps_per_measurement = (objective.width() / 16).clamp(4, 16);
     let mut point = vec![0.0; objective.free_classes.len() * objective.width()];
     let mut current = objective.evaluate(&point, true);
-    let (mut factors, mut history) = (Vec::new(), Vec::new());
-    for iteration in 1..=max_iterations {
-        if !current.curvature.is_empty() {
-            factors = std::mem::take(&mut current.curvature);
-            factors.iter_mut().for_each(|factor| factorise(&mut factor.matrix));
-            ensure!(factors.iter().flat_map(|it| &it.matrix).all(|value| value.is_finite()), crate::TOO_LARGE);
+    let (mut curvature, mut history) = (Vec::new(), VecDeque::new());
+    for steps in 0..max_iterations {
+        if let Some(measure) = measurement(objective.width(), steps) {
+            curvature = current.spreads.drain(..).map(|spreads| measure(objective, &spreads)).collect();
+            ensure!(curvature.iter().all(Curvature::is_finite), crate::TOO_LARGE);
+            if is_whole(&curvature) {
+                history.clear();
+            }
         }
-        let direction = descent_direction(objective, &current.gradient, &factors, &history);
+        let direction = descent_direction(objective, &current.gradient, &curvature, &history);
         let promised = -dot(&direction, &current.gradient);
         if promised <= TOLERANCE * objective.total_weight {
             return Ok(Solution { point, converged: true });
         }
 
-        let measure = iteration % steps_per_measurement == 0;
+        let measure = measurement(objective.width(), steps + 1).is_some();
         let accepted = (0..MOST_HALVINGS).map(|halvings| 0.5f64.powi(halvings)).find_map(|length| {
             let mut trial = point.clone();
             add_scaled(&mut trial, length, &direction);
@@ -57,14 +76,18 @@ pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution
 
         let (step, change) = (difference(&trial, &point), difference(&next.gradient, &current.gradient));
         let product = dot(&step, &change);
-        if measure {
-            history.clear();
-        } else if product > 0.0 {
-            history.push(Remembered { step, change, product });
+        if product > 0.0 {
+            history.push_back(Remembered { step, change, product });
+            history.drain(..history.len().saturating_sub(MOST_REMEMBERED));
         }
         (point, current) = (trial, next);
     }
     Ok(Solution { point, converged: false })
+}
+
+/// Whether it has all of each class's second derivatives.
+fn is_whole(curvature: &[Curvature]) -> bool {
+    matches!(curvature.first(), Some(Curvature::Groups(_, None)))
 }
 
 fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
@@ -75,9 +98,15 @@ fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
 fn descent_direction(
     objective: &Objective,
     gradient: &[f64],
-    factors: &[Curvature],
-    history: &[Remembered],
+    curvature: &[Curvature],
+    history: &VecDeque<Remembered>,
 ) -> Vec<f64> {
+    let divided = |mut vector: Vec<f64>| {
+        objective.centre(&mut vector);
+        curvature.iter().zip(vector.chunks_exact_mut(objective.width())).for_each(|(it, class)| it.divide(class));
+        objective.centre(&mut vector);
+        vector
+    };
     let mut direction: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
     let mut shares = Vec::with_capacity(history.len());
     for past in history.iter().rev() {
@@ -85,9 +114,11 @@ fn descent_direction(
         add_scaled(&mut direction, -share, &past.change);
         shares.push(share);
     }
-    objective.centre(&mut direction);
-    factors.iter().for_each(|factor| solve(&factor.matrix, &mut direction[factor.parameters.clone()]));
-    objective.centre(&mut direction);
+    let mut direction = divided(direction);
+    if let Some(last) = history.back().filter(|_| !is_whole(curvature)) {
+        let scale = last.product / dot(&last.change, &divided(last.change.clone()));
+        direction.iter_mut().for_each(|value| *value *= scale);
+    }
     for (past, share) in history.iter().zip(shares.iter().rev()) {
         let correction = share - dot(&past.change, &direction) / past.product;
         add_scaled(&mut direction, correction, &past.step);

@@ -16,12 +16,13 @@ impl Sparse {
     pub fn of(input: &[f64]) -> Option<Self> {
         let mut sparse = Self { values: Vec::new(), starts: vec![0] };
         for (done, block) in input.chunks(BLOCK).enumerate() {
-            sparse.values.extend(block.iter().copied().enumerate().filter(|&(_, value)| value != 0.0));
-            sparse.starts.push(sparse.values.len());
             // A dense input is given up early, before it has taken memory.
-            if sparse.values.len() * RARITY > input.len().min((done + 4) * BLOCK) {
+            let more = block.iter().filter(|&&value| value != 0.0).count();
+            if (sparse.values.len() + more) * RARITY > input.len().min((done + 4) * BLOCK) {
                 return None;
             }
+            sparse.values.extend(block.iter().copied().enumerate().filter(|&(_, value)| value != 0.0).take(more));
+            sparse.starts.push(sparse.values.len());
         }
         Some(sparse)
     }

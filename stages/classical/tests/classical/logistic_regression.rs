@@ -27,6 +27,30 @@ fn a_wide_table_with_rare_levels_ends_where_the_gradient_vanishes() {
 }
 
 #[test]
+fn wide_tables_of_correlated_and_unscaled_columns_converge_in_few_steps() {
+    for width in [200, 600] {
+        let own = noise(400, width, 2).train.frame;
+        let own = own.inputs().unwrap();
+        // Every column has much of one of ten others, on a scale of its own. The first row comes many times.
+        let value = |column: usize, row: usize| {
+            let row = if row % 25 == 0 { 0 } else { row };
+            (own[column][row] + 30.0 * own[column % 10][row]) * 10f64.powi(column as i32 % 3 - 2)
+        };
+        let columns = (0..width).map(|column| Vec::from_iter((0..400).map(|row| value(column, row))));
+        let data = training(frame(columns), (0..400).map(|row| row % 2).collect());
+        let (artifact, model) = fit(KIND, &json!({"max_iterations": 300}), &data).unwrap();
+        assert_eq!(artifact.notes, [""; 0], "{width} columns");
+        let probabilities = model.predict(&data.train.frame).unwrap().of_class(1);
+        let coefficients = &artifact.table("coefficients").unwrap().floats("coefficient").unwrap()[width..];
+        for (column, coefficient) in coefficients.iter().enumerate() {
+            let pull = |row: usize| (probabilities[row] - (row % 2) as f64) * value(column, row);
+            let slope = coefficient + (0..400).map(pull).sum::<f64>();
+            assert!(slope.abs() < 0.02, "{width} columns: {slope}");
+        }
+    }
+}
+
+#[test]
 fn separable_copies_of_a_column_of_timestamps_converge() {
     let seconds: Vec<f64> = (0..40).map(|day| 1.7e9 + 86400.0 * f64::from(day)).collect();
     let data = training(frame([seconds.clone(), seconds]), (0..40).map(|day| u32::from(day >= 25)).collect());

@@ -1,10 +1,9 @@
 //! A second table on which a model is scored: reading it as the first was read, and finding patients who are in both.
 
-use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use foldhash::HashSet;
-use foldwise_api::{Conform, Feature, Frame, MISSING, SourceFile, Task, Transform, Values};
+use foldwise_api::{Conform, Feature, Frame, MISSING, SourceFile, Task, Transform};
 use rand::seq::SliceRandom;
 
 use super::batches::Typist;
@@ -158,13 +157,7 @@ pub fn copied_rows(training: &Frame, cohort: &Frame) -> Result<(Vec<u32>, bool)>
 
 fn stacked(mut frame: Frame, more: &Frame) -> Result<Frame> {
     for (feature, more) in frame.features.iter_mut().zip(&more.features) {
-        match (&mut feature.values, &more.values) {
-            (Values::Numeric(values), Values::Numeric(more)) => Arc::make_mut(values).extend_from_slice(more),
-            (Values::Categorical { codes, .. }, Values::Categorical { codes: more, .. }) => {
-                Arc::make_mut(codes).extend_from_slice(more)
-            }
-            _ => bail!("column `{}` has a different type in each table", feature.name),
-        }
+        feature.append(more)?;
     }
     Ok(frame)
 }

@@ -49,7 +49,7 @@ pub fn store(data: Dataset, profile: Profile) -> Artifact {
     if data.groups.is_empty() {
         return artifact;
     }
-    artifact.with("groups", data.groups.into_iter().fold(Table::new(), |table, (name, it)| table.with(name, it)))
+    artifact.with("groups", Table::new().with_all(data.groups))
 }
 
 fn indices(numbers: impl Iterator<Item = usize>) -> Vec<u32> {

@@ -36,21 +36,26 @@ impl Unseen {
 
 /// Programs write one level as `3` or `3.0`, and as `TRUE` or `true`. Such a level gets the training rows' spelling.
 fn respelled(conform: &Conform, rows: &Frame) -> Frame {
-    fn plain(level: &str) -> &str {
-        let switch = ["true", "false"].into_iter().find(|word| level.eq_ignore_ascii_case(word));
-        switch.or(level.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok())).unwrap_or(level)
-    }
-    let trained: HashMap<_, _> = conform.columns().iter().filter_map(|it| Some((&it.0, it.1.as_ref()?))).collect();
+    let trained: HashMap<_, _> =
+        conform.columns().iter().enumerate().filter_map(|(place, it)| Some((&it.0, (place, it.1.as_ref()?)))).collect();
     let mut rows = rows.clone();
     for feature in &mut rows.features {
-        if let (Some(known), Values::Categorical { levels, .. }) = (trained.get(&feature.name), &mut feature.values)
-            && levels.iter().any(|level| known.binary_search(level).is_err())
-        {
-            let spellings: HashMap<&str, &String> = known.iter().map(|level| (plain(level), level)).collect();
-            for level in Arc::make_mut(levels).iter_mut().filter(|level| known.binary_search(level).is_err()) {
-                if let Some(&spelling) = spellings.get(plain(level)) {
-                    level.clone_from(spelling);
-                }
+        let (Some(&(column, known)), Values::Categorical { levels, .. }) =
+            (trained.get(&feature.name), &mut feature.values)
+        else {
+            continue;
+        };
+        let is_known = |level: &str| conform.code(column, level) != UNSEEN;
+        let other_spelling = |level: &str| {
+            if ["true", "false"].iter().any(|word| level.eq_ignore_ascii_case(word)) {
+                return known.iter().rfind(|it| it.eq_ignore_ascii_case(level)).cloned();
+            }
+            let whole = Some(level.strip_suffix(".0").unwrap_or(level)).filter(|it| it.parse::<i64>().is_ok())?;
+            [whole.to_owned(), format!("{whole}.0")].into_iter().find(|it| is_known(it))
+        };
+        for place in 0..levels.len() {
+            if let Some(spelling) = (!is_known(&levels[place])).then(|| other_spelling(&levels[place])).flatten() {
+                Arc::make_mut(levels)[place] = spelling;
             }
         }
     }

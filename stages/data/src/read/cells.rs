@@ -152,7 +152,8 @@ impl Cells {
         let rest = Self {
             is_unnamed: self.is_unnamed,
             is_nominal: self.is_nominal,
-            stores_numbers: self.stores_numbers,
+            // The rows of a very wide table come few at a time.
+            stores_numbers: self.stores_numbers || self.has_numbers(TEXTS_BEFORE_NUMBERS / 8),
             ..Self::new(self.name.clone(), self.place, self.is_verbatim, self.decimal)
         };
         std::mem::replace(self, rest)
@@ -161,6 +162,10 @@ impl Cells {
     /// Whether most of the distinct texts are numbers.
     pub fn looks_numeric(&self) -> bool {
         self.numeric_texts * 2 >= self.texts.len()
+    }
+
+    fn has_numbers(&self, at_least: usize) -> bool {
+        !self.is_verbatim && self.numeric_texts >= at_least.max(self.texts.len() * 9 / 10)
     }
 
     /// How many rows have each text.
@@ -202,8 +207,7 @@ impl Cells {
             self.decimal = self.decimal.or_else(|| number::only_decimal(&text));
             self.numeric_texts += usize::from(number::written(&text, self.decimal.unwrap_or(Decimal::Point)).is_some());
             self.texts.push(text);
-            self.stores_numbers |=
-                !self.is_verbatim && self.numeric_texts >= TEXTS_BEFORE_NUMBERS.max(self.texts.len() * 9 / 10);
+            self.stores_numbers |= self.has_numbers(TEXTS_BEFORE_NUMBERS);
             TEXT_TAG << 32 | (self.texts.len() - 1) as u64
         };
         match short_key(written) {

@@ -91,8 +91,7 @@ impl Recipe {
         if self.donors.is_empty() {
             return artifact;
         }
-        artifact
-            .with("donors", self.donors.into_iter().fold(Table::new(), |table, (name, rows)| table.with(name, rows)))
+        artifact.with("donors", Table::new().with_all(self.donors))
     }
 
     pub fn restore(artifact: &Artifact) -> Result<Self> {

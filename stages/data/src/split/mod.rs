@@ -109,8 +109,9 @@ impl Splitter for Split {
         self.validation > 0.0
     }
 
-    fn columns(&self) -> Vec<&str> {
-        self.group.as_deref().into_iter().chain(self.layout_column()).collect()
+    fn columns(&self) -> Vec<(&'static str, &str)> {
+        let settings = [("group", &self.group), ("time", &self.time), ("site", &self.site)];
+        settings.into_iter().filter_map(|(setting, column)| Some((setting, column.as_deref()?))).collect()
     }
 
     fn split(&self, data: &Dataset, task: &Task) -> Result<Folds> {

@@ -151,6 +151,10 @@ impl Learner for Recipe {
         self.training.needs_validation()
     }
 
+    fn uses_validation(&self) -> bool {
+        self.training.patience != Some(0) || self.needs_validation().is_some()
+    }
+
     fn uses_accelerator(&self) -> bool {
         true
     }

@@ -32,7 +32,7 @@ fn damaged(artifact: &Artifact, seed: u64) -> Artifact {
         Column::Float32(values) => values[row] = float as f32,
         other => *other = Column::Bool(vec![true; other.len()]),
     }
-    *table = columns.into_iter().fold(Table::new(), |table, (name, column)| table.with(name, column));
+    *table = Table::new().with_all(columns);
     artifact
 }
 
