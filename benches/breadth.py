@@ -40,7 +40,7 @@ def rounded(number: float) -> str:
 def measure(table: Table, cell: Cell, arguments: argparse.Namespace) -> dict[str, str]:
     ours = cell.time_ours(arguments.binary, arguments.seconds)
     theirs = None if arguments.alone else cell.time_theirs(arguments.seconds)
-    speed_up = rounded(theirs.cpu / ours.cpu) if theirs else ""
+    speed_up = rounded(theirs.wall / ours.wall) if theirs else ""
     costs = [*map(rounded, ours), *(map(rounded, theirs) if theirs else [""] * len(ours))]
     return dict(zip(COLUMNS, [table.name, cell.name, cell.size, cell.peer, speed_up, *costs], strict=True))
 
@@ -53,11 +53,11 @@ def save(results: Results, path: Path) -> None:
 
 
 def grid(results: Results) -> str:
-    """Each speed-up in CPU time, with a loss in bold. Where there is no peer, our own time."""
+    """Each speed-up in wall time, with a loss in bold. Where there is no peer, our own time."""
 
     def shown(row: dict[str, str] | None) -> str:
         if row is None or not row["speed_up"]:
-            return f"{rounded(1000 * float(row['cpu']))} ms" if row else ""
+            return f"{rounded(1000 * float(row['wall']))} ms" if row else ""
         speed_up = float(row["speed_up"])
         return f"**{speed_up:.2f}**" if speed_up < 1 else f"{speed_up:.{int(speed_up < 10)}f}"
 
@@ -74,12 +74,18 @@ def grid(results: Results) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def losses(results: Results) -> str:
+    compared = [row for row in results.values() if row["speed_up"]]
+    behind = [float(row["wall"]) - float(row["peer_wall"]) for row in compared if float(row["speed_up"]) < 1]
+    return f"{len(behind)} of {len(compared)} cells are slower, by {1000 * max(behind, default=0):.0f} ms at most."
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tables", default=",".join(table.name for table in TABLES))
     parser.add_argument("--cells", default="", metavar="PATTERN", help="those whose name it is found in")
     parser.add_argument("--resume", action="store_true", help="skip the cells that the results already have")
-    parser.add_argument("--seconds", type=float, default=0.3, help="for how long a quick cell is repeated")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for how long a quick cell is repeated")
     parser.add_argument("--alone", action="store_true", help="do not run the peers")
     parser.add_argument("--results", type=Path, default=ROOT / "target/breadth.csv")
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/foldwise")
@@ -112,7 +118,7 @@ def main() -> None:
                     continue
                 print(*row.values(), sep="\t", flush=True)
                 save(results, path)
-    print(f"\n{grid(results)}")
+    print(f"\n{grid(results)}\n\n{losses(results)}")
     sys.exit(f"{failures} cells failed" if failures else None)
 
 

@@ -134,8 +134,9 @@ def with_dvc(table: Table) -> Iterator[Cell]:
 
 def cells(table: Table) -> Iterator[Cell]:
     if table.name == "400":
-        python = Command([sys.executable, "-c", "import pandas, sklearn.linear_model"], Path(), {}, "")
-        yield Cell("starting up", "Python, pandas, scikit-learn", lambda: python, {}, arguments=["--version"])
+        for peer, modules in [("pyarrow", "pyarrow.csv, pyarrow.parquet"), ("scikit-learn", "pandas, sklearn.impute")]:
+            python = partial(Command, [sys.executable, "-c", f"import {modules}"], Path(), {}, "")
+            yield Cell(f"starting up, beside {peer}", f"Python, {peer}", python, {}, arguments=["--version"])
     if table.name == "30000":
         script = str(ROOT / "examples/xgboost/model.py")
         stages = below(split("mixed"), "command", run=[sys.executable, script], parameters={"rounds": 10})

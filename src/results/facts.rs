@@ -95,6 +95,9 @@ pub fn is_validation_enough(rarest_in_validation: usize, request: HeldOutRequest
 
 /// See [`FoldFacts::rarest_in_validation`].
 pub fn rarest_in_validation(fold: &Fold, data: &Dataset) -> usize {
+    if fold.validation.is_empty() {
+        return 0;
+    }
     let [trained, validated] = [&fold.train, &fold.validation].map(|rows| {
         let mut counts = vec![0; data.classes.names.len()];
         rows.iter().for_each(|&row| counts[data.rows.labels[row as usize] as usize] += 1);

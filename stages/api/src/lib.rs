@@ -28,7 +28,7 @@ pub use stage::{
 pub use study::{
     Cohorts, ExplainedFold, Explainer, FittedFold, StageInfo, Study, Summariser, TestedCohort, TestedFold, TestedModel,
 };
-pub use task::{Device, Random, Task};
+pub use task::{Device, Random, Task, mix};
 
 /// "1 row", "2 rows".
 pub fn counted(count: usize, noun: &str) -> String {

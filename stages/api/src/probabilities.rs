@@ -1,5 +1,7 @@
 //! A model's answer for some rows.
 
+use std::hint::select_unpredictable;
+
 /// Row-major, with a column for every class of the table. Each row sums to 1.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Probabilities {
@@ -41,8 +43,8 @@ impl Probabilities {
 
     /// Each row's most probable class; the first on a tie.
     pub fn most_probable(&self) -> Vec<u32> {
-        let best =
-            |row: &[f64]| (0..row.len()).fold(0, |best, class| if row[class] > row[best] { class } else { best });
-        self.rows().map(|row| best(row) as u32).collect()
+        let better =
+            |best: (u32, f64), (class, &value): (u32, &f64)| select_unpredictable(value > best.1, (class, value), best);
+        self.rows().map(|row| (0..).zip(row).fold((0, row[0]), better).0).collect()
     }
 }

@@ -47,3 +47,12 @@ impl Task {
         Random::from_seed(*Hasher::new("stream").number(self.seed).text(purpose).finish().as_bytes())
     }
 }
+
+/// SplitMix64's finaliser. Unlike a hash table's hasher, it is the same on every platform.
+#[inline(always)]
+pub fn mix(hash: u64, key: u64) -> u64 {
+    let mut mixed = (hash ^ key).wrapping_add(0x9e37_79b9_7f4a_7c15);
+    mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ (mixed >> 31)
+}

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt};
 use foldwise_api::sums::vectorised;
-use foldwise_api::{Feature, Frame, Task, Values};
+use foldwise_api::{Feature, Frame, Task, Values, mix};
 use rand::seq::SliceRandom;
 
 /// Which rows have the same features.
@@ -75,13 +75,4 @@ fn mix_in<T: Copy>(hashes: &mut [u64], values: &[T], key: impl Fn(T) -> u64) {
             }
         },
     );
-}
-
-/// SplitMix64's finaliser. Unlike a hash table's hasher, it is the same on every platform.
-#[inline(always)]
-fn mix(hash: u64, key: u64) -> u64 {
-    let mut mixed = (hash ^ key).wrapping_add(0x9e37_79b9_7f4a_7c15);
-    mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ (mixed >> 31)
 }

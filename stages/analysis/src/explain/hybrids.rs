@@ -1,4 +1,4 @@
-//! Rows that take each column from one of several real rows, which is all that SHAP, LIME and permutation ask about.
+//! Rows that take each column from one of several real rows, which is all that SHAP and LIME ask about.
 //!
 //! Transforms work column by column, so the real rows go through the chain once and are mixed afterwards. A column's
 //! indicators therefore always move together, and a column that the chain drops is not there to be mixed.
@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
 use anyhow::Result;
-use foldwise_api::{Chain, Feature, Frame, Predictor, Probabilities, Random, Values};
+use foldwise_api::{Chain, Feature, Frame, Predictor, Probabilities, Random, Values, mix};
 use rand::{RngExt, SeedableRng};
 
 /// About how many values the model is given at a time, so that a batch is still in cache when it is read.
@@ -17,7 +17,7 @@ pub struct Hybrids<'a> {
     predictor: &'a dyn Predictor,
     /// The real rows, as the model takes them.
     pool: Frame,
-    /// By column and pool row, a random number per distinct value. A hybrid's numbers are combined by XOR, and at 128
+    /// By column and pool row, a hash of the value. A hybrid's numbers are combined by XOR, and at 128
     /// bits two different hybrids never get one key in practice.
     marks: Vec<Vec<u128>>,
 }
@@ -29,8 +29,7 @@ impl<'a> Hybrids<'a> {
         for part in &parts[1..] {
             pool.features.iter_mut().zip(chain.prepare(part)?.features).try_for_each(|(it, more)| it.append(&more))?;
         }
-        let mut random = Random::seed_from_u64(0);
-        let marks = pool.features.iter().map(|feature| marks(feature, &mut random)).collect();
+        let marks = pool.features.iter().enumerate().map(|(column, feature)| marks(feature, column)).collect();
         Ok(Self { predictor: &*chain.predictor, pool, marks })
     }
 
@@ -61,14 +60,15 @@ impl<'a> Hybrids<'a> {
         let places: Vec<u32> = (0..count).map(&mut place).collect();
 
         let (mut classes, mut answers, mut rows) = (1, Vec::new(), Vec::new());
-        for batch in distinct.chunks((BATCH_VALUES / self.pool.width()).max(256)) {
-            let mix = |(column, feature): (usize, &Feature)| {
+        for batch in distinct.chunks(batch_rows(&self.pool)) {
+            let hybrid = |(column, feature): (usize, &Feature)| {
                 rows.clear();
                 rows.extend(batch.iter().map(|&hybrid| source(hybrid, column)));
                 feature.take(&rows)
             };
-            let answer =
-                self.predictor.predict(&Frame { features: self.features().iter().enumerate().map(mix).collect() })?;
+            let answer = self
+                .predictor
+                .predict(&Frame { features: self.features().iter().enumerate().map(hybrid).collect() })?;
             classes = answer.classes;
             answers.extend(answer.values);
         }
@@ -78,12 +78,17 @@ impl<'a> Hybrids<'a> {
     }
 }
 
-fn marks(feature: &Feature, random: &mut Random) -> Vec<u128> {
-    let mut marks = vec![0; feature.rows()];
+pub fn batch_rows(rows: &Frame) -> usize {
+    (BATCH_VALUES / rows.width()).max(256)
+}
+
+/// For each row, a hash of its value and of the column's place.
+pub fn marks(feature: &Feature, column: usize) -> Vec<u128> {
+    let (mut marks, mut random) = (vec![0; feature.rows()], Random::seed_from_u64(column as u64));
     let mut add = |values: &mut dyn Iterator<Item = u64>| {
-        let mut known = HashMap::new();
+        let [high, low] = [(); 2].map(|()| random.random::<u64>());
         for (mark, value) in marks.iter_mut().zip(values) {
-            *mark ^= *known.entry(value).or_insert_with(|| random.random::<u128>());
+            *mark ^= u128::from(mix(high, value)) << 64 | u128::from(mix(low, value.reverse_bits()));
         }
     };
     match &feature.values {

@@ -1,49 +1,77 @@
 //! Permutation importance: how much worse a metric gets when one column is shuffled among the test rows.
 
 use anyhow::Result;
-use foldwise_api::{FittedFold, Probabilities, Task};
+use foldwise_api::{Feature, FittedFold, Frame, Predictor, Probabilities, Task};
 use rand::seq::SliceRandom;
 
 use super::Explain;
-use super::hybrids::Hybrids;
+use super::hybrids::{batch_rows, marks};
 use crate::metrics::Scores;
 
 /// One value per column that reaches the model; NaN if the metric is undefined on these rows.
 pub fn importance(settings: &Explain, fold: &FittedFold, task: &Task) -> Result<Vec<f64>> {
-    let hybrids = Hybrids::new(fold.chain, &[&fold.test.frame])?;
-    let rows = fold.test.len();
+    let (rows, predictor) = (fold.chain.prepare(&fold.test.frame)?, &*fold.chain.predictor);
     let merit = |probabilities: &Probabilities| {
         let scores = Scores::new(&fold.test.labels, probabilities, fold.classes.positive);
         settings.metric.sign() * scores.overall(settings.metric).unwrap_or(f64::NAN)
     };
-    let intact = hybrids.predict(rows, |row, _| row as u32)?;
-    let (classes, intact_merit) = (intact.classes, merit(&intact));
+    let intact = predictor.predict(&rows)?;
+    let intact_merit = merit(&intact);
 
     let mut random = task.random("permutation");
-    let mut donors: Vec<u32> = (0..rows as u32).collect();
-    let mut worsening = |shuffled: usize| {
-        // A row whose value a shuffle leaves alone keeps its answer. Each change is a row and its donor.
-        let mut changes = Vec::new();
-        let mut counts = Vec::new();
-        for _ in 0..settings.shuffles {
+    let mut donors: Vec<u32> = (0..rows.rows() as u32).collect();
+    let mut worsening = |column: usize| {
+        let mut shuffle = || {
             donors.shuffle(&mut random);
-            let before = changes.len();
-            changes
-                .extend((0..).zip(donors.iter().copied()).filter(|&(row, donor)| hybrids.differ(shuffled, row, donor)));
-            counts.push(changes.len() - before);
-        }
-        let source = |change: usize, column| if column == shuffled { changes[change].1 } else { changes[change].0 };
-        let answers = hybrids.predict(changes.len(), source)?;
-        let mut answers = changes.iter().zip(answers.rows());
-        let mut total = 0.0;
-        for count in counts {
-            let mut probabilities = intact.clone();
-            for (&(row, _), answer) in answers.by_ref().take(count) {
-                probabilities.values[row as usize * classes..][..classes].copy_from_slice(answer);
-            }
-            total += intact_merit - merit(&probabilities);
-        }
-        Ok(total / settings.shuffles as f64)
+            donors.clone()
+        };
+        let shuffles = Vec::from_iter((0..settings.shuffles).map(|_| shuffle()));
+        let answers = answers_after(&shuffles, column, &rows, predictor, &intact)?;
+        Ok(answers.iter().map(|it| intact_merit - merit(it)).sum::<f64>() / settings.shuffles as f64)
     };
-    (0..hybrids.features().len()).map(&mut worsening).collect()
+    (0..rows.features.len()).map(&mut worsening).collect()
+}
+
+/// The answers under each shuffle, which gives each row the donor of its value in `column`. The model is asked only
+/// about values that are new to a row, which for a flag is once at most.
+fn answers_after(
+    shuffles: &[Vec<u32>],
+    column: usize,
+    rows: &Frame,
+    predictor: &dyn Predictor,
+    intact: &Probabilities,
+) -> Result<Vec<Probabilities>> {
+    let (marks, mut answers) = (marks(&rows.features[column], column), vec![intact.clone(); shuffles.len()]);
+    // What to ask, and for each row under each shuffle that changes it, the place of its question.
+    let (mut takers, mut donors, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+    let batch = batch_rows(rows);
+    for row in 0..rows.rows() {
+        let first = donors.len();
+        for (shuffle, donor) in shuffles.iter().map(|it| it[row]).enumerate() {
+            let is_alike = |other: u32| marks[other as usize] == marks[donor as usize];
+            if !is_alike(row as u32) {
+                let place = (first..donors.len()).find(|&place| is_alike(donors[place])).unwrap_or_else(|| {
+                    takers.push(row as u32);
+                    donors.push(donor);
+                    donors.len() - 1
+                });
+                changes.push((shuffle, row, place));
+            }
+        }
+        if donors.len() < batch && (row + 1 < rows.rows() || donors.is_empty()) {
+            continue;
+        }
+        let take = |(place, feature): (usize, &Feature)| feature.take(if place == column { &donors } else { &takers });
+        let answer = predictor.predict(&Frame { features: rows.features.iter().enumerate().map(take).collect() })?;
+        for (shuffle, row, place) in changes.drain(..) {
+            let Probabilities { classes, values, decisions } = &mut answers[shuffle];
+            values[row * *classes..][..*classes].copy_from_slice(&answer.values[place * *classes..][..*classes]);
+            if let (Some(decisions), Some(new)) = (decisions, &answer.decisions) {
+                decisions[row] = new[place];
+            }
+        }
+        takers.clear();
+        donors.clear();
+    }
+    Ok(answers)
 }

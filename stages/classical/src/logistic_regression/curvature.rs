@@ -6,69 +6,72 @@ use super::objective::Objective;
 use crate::additive::BLOCK;
 use crate::sums::{add_scaled, dot, vectorised};
 
-/// Curvature is kept within groups of this many parameters, so that its cost grows only linearly with a wide table.
-pub const GROUP: usize = 256;
-/// Across groups it is measured in this many directions.
+/// Along this many directions, a wide table's curvature is measured exactly.
 const DIRECTIONS: usize = 32;
 
 pub enum Curvature {
     /// It undoes the columns' scales, for the price of a gradient.
     Diagonal(Vec<f64>),
-    /// Each group's Cholesky factor, which also undoes the correlations within it.
-    Groups(Vec<Vec<f64>>, Option<Across>),
+    /// It also undoes what many columns have in common.
+    Sketch(Sketch),
+    /// The Cholesky factor of all second derivatives.
+    Whole(Vec<f64>),
 }
 
-/// The true curvature along some directions: the limited-memory preconditioner of Gratton, Sartenaer and Tshimanga (2011).
-pub struct Across {
+/// The limited-memory preconditioner of Gratton, Sartenaer and Tshimanga (2011).
+pub struct Sketch {
     directions: Vec<Vec<f64>>,
     /// Of the gradient, along each.
     changes: Vec<Vec<f64>>,
     /// Of the products of the two.
     factor: Vec<f64>,
+    /// What the directions leave of the diagonal.
+    rest: Vec<f64>,
 }
 
 impl Curvature {
     pub fn diagonal(objective: &Objective, spreads: &[f64]) -> Self {
-        Self::Diagonal(objective.diagonal(spreads).into_iter().map(|it| it + f64::MIN_POSITIVE).collect())
+        Self::Diagonal(objective.diagonal(spreads))
     }
 
-    pub fn thorough(objective: &Objective, spreads: &[f64]) -> Self {
-        let starts = (0..objective.width()).step_by(GROUP);
-        let groups = starts.map(|first| factor_of_group(objective, spreads, first)).collect();
-        Self::Groups(groups, (objective.width() > GROUP).then(|| Across::measure(objective, spreads)))
+    pub fn sketch(objective: &Objective, spreads: &[f64]) -> Self {
+        Self::Sketch(Sketch::measure(objective, spreads))
+    }
+
+    pub fn whole(objective: &Objective, spreads: &[f64]) -> Self {
+        let mut matrix = second_derivatives(objective, spreads);
+        factorise(&mut matrix);
+        Self::Whole(matrix)
     }
 
     pub fn is_finite(&self) -> bool {
-        match self {
-            Self::Diagonal(diagonal) => diagonal.iter().all(|value| value.is_finite()),
-            Self::Groups(groups, _) => groups.iter().flatten().all(|value| value.is_finite()),
-        }
+        let (Self::Diagonal(values) | Self::Sketch(Sketch { factor: values, .. }) | Self::Whole(values)) = self;
+        values.iter().all(|value| value.is_finite())
     }
 
     pub fn divide(&self, vector: &mut [f64]) {
         match self {
-            Self::Diagonal(diagonal) => vector.iter_mut().zip(diagonal).for_each(|(value, by)| *value /= by),
-            Self::Groups(groups, across) => {
-                let within = |vector: &mut [f64]| {
-                    groups.iter().zip(vector.chunks_mut(GROUP)).for_each(|(factor, part)| solve(factor, part));
-                };
-                match across {
-                    Some(across) => across.divide(vector, within),
-                    None => within(vector),
-                }
-            }
+            Self::Diagonal(diagonal) => divide_each(vector, diagonal),
+            Self::Sketch(sketch) => sketch.divide(vector),
+            Self::Whole(factor) => solve(factor, vector),
         }
     }
 }
 
-impl Across {
+fn divide_each(vector: &mut [f64], diagonal: &[f64]) {
+    vector.iter_mut().zip(diagonal).for_each(|(value, by)| *value /= by.max(f64::MIN_POSITIVE));
+}
+
+impl Sketch {
     /// Rows are the directions, since a few dozen of them span what the columns have in common.
     fn measure(objective: &Objective, spreads: &[f64]) -> Self {
         let (diagonal, count) = (objective.diagonal(spreads), DIRECTIONS.min(spreads.len()));
         let direction = |place: usize| {
             let row = place * spreads.len() / count;
             let centred = objective.inputs.iter().zip(&objective.means).map(|(input, mean)| input[row] - mean);
-            [0.0].into_iter().chain(centred.zip(&diagonal[1..]).map(|(value, by)| value / by)).collect()
+            let mut direction = Vec::from_iter([0.0].into_iter().chain(centred));
+            divide_each(&mut direction, &diagonal);
+            direction
         };
         let directions: Vec<Vec<f64>> = (0..count).map(direction).collect();
         let changes: Vec<_> = directions.iter().map(|direction| objective.change_along(direction, spreads)).collect();
@@ -77,10 +80,17 @@ impl Across {
         // Two of the rows may be copies.
         factor.iter_mut().step_by(count + 1).for_each(|own| *own *= 1.0 + 1e-8);
         factorise(&mut factor);
-        Self { directions, changes, factor }
+        let rest = |(parameter, &whole): (usize, &f64)| {
+            let own = Vec::from_iter(changes.iter().map(|change| change[parameter]));
+            let mut solved = own.clone();
+            solve(&factor, &mut solved);
+            (whole - dot(&own, &solved)).max(1e-3 * whole).max(objective.penalty.min(whole))
+        };
+        let rest = diagonal.iter().enumerate().map(rest).collect();
+        Self { directions, changes, factor, rest }
     }
 
-    fn divide(&self, vector: &mut [f64], within: impl Fn(&mut [f64])) {
+    fn divide(&self, vector: &mut [f64]) {
         let shares = |of: &[Vec<f64>], vector: &[f64]| {
             let mut shares = Vec::from_iter(of.iter().map(|it| dot(it, vector)));
             solve(&self.factor, &mut shares);
@@ -88,30 +98,25 @@ impl Across {
         };
         let along = shares(&self.directions, vector);
         self.changes.iter().zip(&along).for_each(|(change, share)| add_scaled(vector, -share, change));
-        within(vector);
+        divide_each(vector, &self.rest);
         for ((direction, along), again) in self.directions.iter().zip(along).zip(shares(&self.changes, vector)) {
             add_scaled(vector, along - again, direction);
         }
     }
 }
 
-fn factor_of_group(objective: &Objective, spreads: &[f64], first: usize) -> Vec<f64> {
-    let size = GROUP.min(objective.width() - first);
+fn second_derivatives(objective: &Objective, spreads: &[f64]) -> Vec<f64> {
+    let size = objective.width();
     let (mut matrix, mut scaled) = (vec![0.0; size * size], vec![[0.0; BLOCK]; size]);
-    matrix.iter_mut().step_by(size + 1).skip(usize::from(first == 0)).for_each(|it| *it = objective.penalty);
+    matrix.iter_mut().step_by(size + 1).skip(1).for_each(|it| *it = objective.penalty);
     vectorised(
         #[inline(always)]
         || {
-            let mut roots = [0.0; BLOCK];
             for rows in objective.blocks() {
+                let (roots, others) = scaled.split_first_mut().expect("there is an intercept");
                 roots.iter_mut().zip(&spreads[rows.clone()]).for_each(|(root, spread)| *root = spread.sqrt());
-                for (scaled, parameter) in scaled.iter_mut().zip(first..) {
-                    let Some(input) = parameter.checked_sub(1) else {
-                        *scaled = roots;
-                        continue;
-                    };
-                    let (values, mean) = (&objective.inputs[input][rows.clone()], objective.means[input]);
-                    for ((scaled, root), value) in scaled.iter_mut().zip(&roots).zip(values) {
+                for ((scaled, input), mean) in others.iter_mut().zip(&objective.inputs).zip(&objective.means) {
+                    for ((scaled, root), value) in scaled.iter_mut().zip(&*roots).zip(&input[rows.clone()]) {
                         *scaled = root * (value - mean);
                     }
                 }
@@ -119,7 +124,6 @@ fn factor_of_group(objective: &Objective, spreads: &[f64], first: usize) -> Vec<
             }
         },
     );
-    factorise(&mut matrix);
     matrix
 }
 

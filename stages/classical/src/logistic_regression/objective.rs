@@ -10,8 +10,9 @@ use crate::sums::{add_scaled, dot, mean, sum_pairs, vectorised};
 
 pub struct Objective<'a> {
     pub inputs: Vec<&'a [f64]>,
-    /// By input.
-    sparse: Vec<Option<Sparse>>,
+    /// Each input is in one of these two, by its place.
+    sparse: Vec<(usize, Sparse)>,
+    dense: Vec<usize>,
     labels: &'a [u32],
     class_weights: &'a [f64],
     pub penalty: f64,
@@ -46,8 +47,14 @@ impl<'a> Objective<'a> {
             },
         );
         let total_weight = labels.iter().map(|&label| class_weights[label as usize]).sum();
-        let sparse = inputs.iter().map(|input| Sparse::of(input)).collect();
-        Self { inputs, sparse, labels, class_weights, penalty, means, free_classes, is_binary, total_weight }
+        let (mut sparse, mut dense) = (Vec::new(), Vec::new());
+        for (place, input) in inputs.iter().enumerate() {
+            match Sparse::of(input) {
+                Some(values) => sparse.push((place, values)),
+                None => dense.push(place),
+            }
+        }
+        Self { inputs, sparse, dense, labels, class_weights, penalty, means, free_classes, is_binary, total_weight }
     }
 
     /// Parameters per class.
@@ -118,14 +125,16 @@ impl<'a> Objective<'a> {
                     let spreads = &spreads[rows.clone()];
                     let total = sum_pairs(spreads, spreads, |spread, _| spread);
                     diagonal[0] += total;
-                    for ((input, sparse, mean), sum) in self.columns().zip(&mut diagonal[1..]) {
-                        *sum += match sparse {
-                            Some(sparse) => {
-                                let excess = |&(row, value): &(usize, f64)| value * (value - 2.0 * mean) * spreads[row];
-                                sparse.block(rows.start).iter().map(excess).sum::<f64>() + mean * mean * total
-                            }
-                            None => sum_pairs(&input[rows.clone()], spreads, |it, spread| (it - mean).powi(2) * spread),
-                        };
+                    for &(input, ref sparse) in &self.sparse {
+                        let mean = self.means[input];
+                        let excess = |&(row, value): &(usize, f64)| value * (value - 2.0 * mean) * spreads[row];
+                        diagonal[1 + input] +=
+                            sparse.block(rows.start).iter().map(excess).sum::<f64>() + mean * mean * total;
+                    }
+                    for &input in &self.dense {
+                        let [(values, mean)] = self.centred([input], rows.clone());
+                        diagonal[1 + input] +=
+                            sum_pairs(values, spreads, |value, spread| (value - mean).powi(2) * spread);
                     }
                 }
             },
@@ -145,30 +154,19 @@ impl<'a> Objective<'a> {
     }
 
     #[inline(always)]
-    fn columns(&self) -> impl Iterator<Item = (&[f64], Option<&Sparse>, f64)> {
-        self.inputs.iter().zip(&self.sparse).zip(&self.means).map(|((&input, it), &mean)| (input, it.as_ref(), mean))
-    }
-
-    #[inline(always)]
     fn write_logits(&self, rows: Range<usize>, parameters: &[f64], logits: &mut [f64; BLOCK]) {
-        logits.fill(parameters[0]);
-        // Four columns a sweep, since a sweep's time goes on reading and writing the logits.
-        let (mut at_zero, mut waiting, mut count) = (0.0, [(&[][..], 0.0, 0.0); 4], 0);
-        for ((input, sparse, mean), &coefficient) in self.columns().zip(&parameters[1..]) {
-            if let Some(sparse) = sparse {
-                sparse.block(rows.start).iter().for_each(|&(row, value)| logits[row] += coefficient * value);
-                at_zero -= coefficient * mean;
-                continue;
-            }
-            (waiting[count], count) = ((&input[rows.clone()], mean, coefficient), (count + 1) % waiting.len());
-            if count == 0 {
-                add_terms(&mut logits[..rows.len()], waiting);
-            }
+        let at_zero = self.sparse.iter().map(|&(input, _)| parameters[1 + input] * self.means[input]);
+        logits.fill(parameters[0] - at_zero.sum::<f64>());
+        for (input, sparse) in &self.sparse {
+            sparse.block(rows.start).iter().for_each(|&(row, value)| logits[row] += parameters[1 + input] * value);
         }
-        for &term in &waiting[..count] {
-            add_terms(&mut logits[..rows.len()], [term]);
+        let (fours, rest) = self.dense.as_chunks::<4>();
+        for &inputs in fours {
+            self.add_terms(inputs, rows.clone(), parameters, logits);
         }
-        logits.iter_mut().for_each(|logit| *logit += at_zero);
+        for &input in rest {
+            self.add_terms([input], rows.clone(), parameters, logits);
+        }
     }
 
     /// Replaces each logit by the loss's derivative in it, writes the second derivative, and returns the loss.
@@ -211,27 +209,59 @@ impl<'a> Objective<'a> {
     fn add_gradient(&self, rows: Range<usize>, residuals: &[f64], gradient: &mut [f64]) {
         let total = sum_pairs(residuals, residuals, |residual, _| residual);
         gradient[0] += total;
-        for ((input, sparse, mean), slope) in self.columns().zip(&mut gradient[1..]) {
-            *slope += match sparse {
-                Some(sparse) => {
-                    sparse.block(rows.start).iter().map(|&(row, value)| value * residuals[row]).sum::<f64>()
-                        - mean * total
-                }
-                None => sum_pairs(&input[rows.clone()], residuals, |value, residual| (value - mean) * residual),
-            };
+        for &(input, ref sparse) in &self.sparse {
+            let slope: f64 = sparse.block(rows.start).iter().map(|&(row, value)| value * residuals[row]).sum();
+            gradient[1 + input] += slope - self.means[input] * total;
+        }
+        let (fours, rest) = self.dense.as_chunks::<4>();
+        for &inputs in fours {
+            self.add_slopes(inputs, rows.clone(), residuals, gradient);
+        }
+        for &input in rest {
+            self.add_slopes([input], rows.clone(), residuals, gradient);
         }
     }
-}
 
-/// Each term is an input, its mean and its coefficient.
-#[inline(always)]
-fn add_terms<const N: usize>(logits: &mut [f64], terms: [(&[f64], f64, f64); N]) {
-    assert!(terms.iter().all(|term| term.0.len() == logits.len()));
-    for row in 0..logits.len() {
-        let mut logit = logits[row];
-        for (input, mean, coefficient) in terms {
-            logit += coefficient * (input[row] - mean);
+    #[inline(always)]
+    fn add_slopes<const N: usize>(&self, inputs: [usize; N], rows: Range<usize>, residuals: &[f64], to: &mut [f64]) {
+        const LANES: usize = 8;
+        let (columns, mut sums) = (self.centred(inputs, rows), [[0.0; LANES]; N]);
+        let (chunks, rest) = residuals.as_chunks::<LANES>();
+        for (place, residuals) in chunks.iter().enumerate() {
+            for (sums, (values, mean)) in sums.iter_mut().zip(columns) {
+                let values = &values[place * LANES..][..LANES];
+                for lane in 0..LANES {
+                    sums[lane] += (values[lane] - mean) * residuals[lane];
+                }
+            }
         }
-        logits[row] = logit;
+        for ((input, sums), (values, mean)) in inputs.into_iter().zip(sums).zip(columns) {
+            let rest = values[chunks.len() * LANES..].iter().zip(rest).map(|(value, it)| (value - mean) * it);
+            to[1 + input] += sums.into_iter().chain(rest).sum::<f64>();
+        }
+    }
+
+    /// Several columns go in one sweep, which reads and writes the rows' own numbers once for all of them.
+    #[inline(always)]
+    fn add_terms<const N: usize>(&self, inputs: [usize; N], rows: Range<usize>, parameters: &[f64], to: &mut [f64]) {
+        let (columns, logits) = (self.centred(inputs, rows.clone()), &mut to[..rows.len()]);
+        let coefficients = inputs.map(|input| parameters[1 + input]);
+        for (row, logit) in logits.iter_mut().enumerate() {
+            let mut sum = *logit;
+            for ((values, mean), coefficient) in columns.into_iter().zip(coefficients) {
+                sum += coefficient * (values[row] - mean);
+            }
+            *logit = sum;
+        }
+    }
+
+    /// Some rows of these inputs, each with its mean.
+    #[inline(always)]
+    fn centred<const N: usize>(&self, inputs: [usize; N], rows: Range<usize>) -> [(&[f64], f64); N] {
+        let mut columns = [(&[][..], 0.0); N];
+        for (column, input) in columns.iter_mut().zip(inputs) {
+            *column = (&self.inputs[input][rows.start..][..rows.len()], self.means[input]);
+        }
+        columns
     }
 }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
 
-use super::curvature::{Curvature, GROUP};
+use super::curvature::Curvature;
 use super::objective::Objective;
 use crate::sums::{add_scaled, dot};
 
@@ -20,6 +20,7 @@ const MOST_REMEMBERED: usize = 32;
 /// With more parameters to a class, correlations are measured only if this many steps without them were not enough.
 const NARROW: usize = 128;
 const STEPS_ON_SCALES: usize = 40;
+const MOST_DERIVATIVES: usize = 1 << 23;
 
 pub struct Solution {
     pub point: Vec<f64>,
@@ -35,15 +36,17 @@ struct Remembered {
 
 type Measure = fn(&Objective, &[f64]) -> Curvature;
 
-/// What to measure after so many steps, so that measuring takes about as long as stepping.
-fn measurement(width: usize, steps: usize) -> Option<Measure> {
-    let is_due = match width {
-        ..=NARROW => steps.is_multiple_of((width / 16).max(4)),
-        _ if steps < STEPS_ON_SCALES => return matches!(steps, 0 | 4 | 16).then_some(Curvature::diagonal),
-        ..=GROUP => (steps - STEPS_ON_SCALES).is_multiple_of(16),
-        _ => steps.is_multiple_of(STEPS_ON_SCALES) && (steps / STEPS_ON_SCALES).is_power_of_two(),
-    };
-    is_due.then_some(Curvature::thorough)
+/// What to measure after so many steps, so that measuring takes no longer than stepping has.
+fn measurement(objective: &Objective, steps: usize) -> Option<Measure> {
+    let width = objective.width();
+    if width <= NARROW {
+        return steps.is_multiple_of((width / 16).max(4)).then_some(Curvature::whole);
+    } else if steps < STEPS_ON_SCALES {
+        return matches!(steps, 0 | 4 | 16).then_some(Curvature::diagonal);
+    }
+    let is_due = steps.is_multiple_of(STEPS_ON_SCALES) && (steps / STEPS_ON_SCALES).is_power_of_two();
+    let is_affordable = width <= 6 * steps && width * width * objective.free_classes.len() <= MOST_DERIVATIVES;
+    is_due.then_some(if is_affordable { Curvature::whole } else { Curvature::sketch })
 }
 
 pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution> {
@@ -51,7 +54,7 @@ pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution
     let mut current = objective.evaluate(&point, true);
     let (mut curvature, mut history) = (Vec::new(), VecDeque::new());
     for steps in 0..max_iterations {
-        if let Some(measure) = measurement(objective.width(), steps) {
+        if let Some(measure) = measurement(objective, steps) {
             curvature = current.spreads.drain(..).map(|spreads| measure(objective, &spreads)).collect();
             ensure!(curvature.iter().all(Curvature::is_finite), crate::TOO_LARGE);
             if is_whole(&curvature) {
@@ -64,7 +67,7 @@ pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution
             return Ok(Solution { point, converged: true });
         }
 
-        let measure = measurement(objective.width(), steps + 1).is_some();
+        let measure = measurement(objective, steps + 1).is_some();
         let accepted = (0..MOST_HALVINGS).map(|halvings| 0.5f64.powi(halvings)).find_map(|length| {
             let mut trial = point.clone();
             add_scaled(&mut trial, length, &direction);
@@ -85,9 +88,8 @@ pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution
     Ok(Solution { point, converged: false })
 }
 
-/// Whether it has all of each class's second derivatives.
 fn is_whole(curvature: &[Curvature]) -> bool {
-    matches!(curvature.first(), Some(Curvature::Groups(_, None)))
+    matches!(curvature.first(), Some(Curvature::Whole(_)))
 }
 
 fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {

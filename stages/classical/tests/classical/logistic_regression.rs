@@ -28,7 +28,7 @@ fn a_wide_table_with_rare_levels_ends_where_the_gradient_vanishes() {
 
 #[test]
 fn wide_tables_of_correlated_and_unscaled_columns_converge_in_few_steps() {
-    for width in [200, 600] {
+    for width in [200, 600, 2000] {
         let own = noise(400, width, 2).train.frame;
         let own = own.inputs().unwrap();
         // Every column has much of one of ten others, on a scale of its own. The first row comes many times.
@@ -38,7 +38,7 @@ fn wide_tables_of_correlated_and_unscaled_columns_converge_in_few_steps() {
         };
         let columns = (0..width).map(|column| Vec::from_iter((0..400).map(|row| value(column, row))));
         let data = training(frame(columns), (0..400).map(|row| row % 2).collect());
-        let (artifact, model) = fit(KIND, &json!({"max_iterations": 300}), &data).unwrap();
+        let (artifact, model) = fit(KIND, &json!({"max_iterations": 320}), &data).unwrap();
         assert_eq!(artifact.notes, [""; 0], "{width} columns");
         let probabilities = model.predict(&data.train.frame).unwrap().of_class(1);
         let coefficients = &artifact.table("coefficients").unwrap().floats("coefficient").unwrap()[width..];

@@ -22,8 +22,8 @@ pub struct Check {
 
 pub fn repeated_identifier(name: &str, repeats: usize) -> Check {
     let text = format!(
-        "`{name}` looks like an identifier, and repeats in {}: name it as the split's `group`, or a model will be \
-         tested on patients that it was trained on",
+        "`{name}` looks like an identifier, and repeats in {}: if this table is split, name it as the split's `group`, \
+         or a model will be tested on patients that it was trained on",
         count(repeats, "row")
     );
     Check { check: "repeated identifier", column: Some(name.to_owned()), value: repeats as f64, text }

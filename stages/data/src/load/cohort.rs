@@ -1,6 +1,5 @@
 //! A second table on which a model is scored: reading it as the first was read, and finding patients who are in both.
 
-
 use anyhow::Result;
 use foldhash::HashSet;
 use foldwise_api::{Conform, Feature, Frame, MISSING, SourceFile, Task, Transform};

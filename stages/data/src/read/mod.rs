@@ -119,8 +119,8 @@ impl<'a> Reader<'a> {
             let name = if written.is_empty() { numbered(place) } else { written.clone() };
             if let Some(first) = seen.insert(name.clone(), place) {
                 bail!(
-                    "columns {} and {} have the same name: rename one, or give all names in `columns`, with \
-                     `header: true` if the file has a header and without it if not",
+                    "columns {} and {} have the same name: rename one. A `load` stage can instead give all names in \
+                     `columns`, with `header: true` if the file has a header and without it if not",
                     first + 1,
                     place + 1
                 );

@@ -23,8 +23,14 @@ fn absent_classes(split: &Split, data: &Dataset, groups: &Groups, folds: &[Fold]
     let folds_without = |part: fn(&Fold) -> &[u32]| {
         let mut without = vec![0; classes.len()];
         for rows in folds.iter().map(part).filter(|rows| !rows.is_empty()) {
-            let mut has_class = vec![false; classes.len()];
-            rows.iter().for_each(|&row| has_class[data.rows.labels[row as usize] as usize] = true);
+            let (mut has_class, mut lacking) = (vec![false; classes.len()], classes.len());
+            for &row in rows {
+                lacking -=
+                    usize::from(!std::mem::replace(&mut has_class[data.rows.labels[row as usize] as usize], true));
+                if lacking == 0 {
+                    break;
+                }
+            }
             without.iter_mut().zip(has_class).for_each(|(without, has)| *without += usize::from(!has));
         }
         without.into_iter().enumerate().filter(|(_, without)| *without > 0)

@@ -164,9 +164,8 @@ impl Split {
         for fold in 0..self.folds {
             // The first period is never tested.
             let part = (fold + usize::from(self.time.is_some())) as u32;
-            let (test, mut rest): (Vec<u32>, Vec<u32>) = (0..groups.len() as u32)
-                .filter(|&row| self.time.is_none() || tested_in[row as usize] <= part)
-                .partition(|&row| tested_in[row as usize] == part);
+            let test = rows_where(&tested_in, |tested_in| tested_in == part);
+            let mut rest = rows_where(&tested_in, |it| if self.time.is_some() { it < part } else { it != part });
             if self.layout_column().is_some() {
                 let mut is_tested = vec![false; dealer.len()];
                 test.iter().for_each(|&row| is_tested[groups[row as usize] as usize] = true);
@@ -260,6 +259,17 @@ impl Split {
         ensure!(sites == self.folds, "`{name}` has {sites} sites: set `folds: {sites}`");
         Ok(places)
     }
+}
+
+/// It has no branch to mispredict, since the parts are dealt at random.
+fn rows_where(parts: &[u32], is_wanted: impl Fn(u32) -> bool) -> Vec<u32> {
+    let (mut rows, mut count) = (vec![0; 1 + parts.iter().filter(|&&part| is_wanted(part)).count()], 0);
+    for (row, &part) in (0..).zip(parts) {
+        rows[count] = row;
+        count += usize::from(is_wanted(part));
+    }
+    rows.truncate(count);
+    rows
 }
 
 fn column<'a>(data: &'a Dataset, name: &str) -> Result<&'a [u32]> {

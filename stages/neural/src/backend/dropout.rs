@@ -35,8 +35,5 @@ impl Dropout {
 
 /// SplitMix64's output for this counter.
 fn odd_hash(counter: u64) -> u32 {
-    let mut bits = counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    (bits >> 32) as u32 | 1
+    (foldwise_api::mix(0, counter.wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 32) as u32 | 1
 }

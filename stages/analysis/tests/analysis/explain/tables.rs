@@ -100,6 +100,27 @@ fn shuffling_costs_what_chance_says_it_should() {
 }
 
 #[test]
+fn shuffling_is_scored_by_the_models_own_decisions() {
+    /// It says `yes` from a probability of 0.1, and never finds it the more probable.
+    struct Cautious;
+    impl Predictor for Cautious {
+        fn predict(&self, frame: &Frame) -> Result<Probabilities> {
+            let answers = Formula::new(|row| 0.3 * row[0]).predict(frame)?;
+            Ok(Probabilities {
+                decisions: Some(answers.rows().map(|row| u32::from(row[1] > 0.1)).collect()),
+                ..answers
+            })
+        }
+    }
+    let table =
+        Frame { features: vec![Feature::numeric("label", (0..1000).map(|row| f64::from(row % 10 == 9)).collect())] };
+    let settings = Explain { metric: Metric::Sensitivity, shuffles: 50, ..only(Method::Permutation) };
+    let artifact = Case::new(Arc::new(Cautious), table.clone(), table).explain(&settings, 0).unwrap();
+    let found = artifact.table("folds").unwrap().floats("value").unwrap();
+    assert!((found[0] - 0.9).abs() < 0.02, "{found:?}");
+}
+
+#[test]
 fn an_undefined_metric_gives_null_and_a_note() {
     let case = Case::new(Formula::new(|row| row[0]), uniform(20, 2, 9, 1), uniform(5, 2, 9, 2));
     let settings = Explain { metric: Metric::Auroc, ..only(Method::Permutation) };
