@@ -20,5 +20,5 @@ stages:
 
   scores: { kind: evaluate, from: [real, calibrated, built-in] }
   why:    { kind: explain, from: calibrated, methods: [shap, permutation], rows: 10, background: 10, samples: 256 }
-  tests:  { kind: significance-test, from: scores, reference: real }
+  tests:  { kind: significance-test, from: scores, reference: real, tests: [corrected-t, delong] }
   report: { kind: report, from: [scores, why, tests] }
