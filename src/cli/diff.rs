@@ -139,6 +139,9 @@ fn lock_at(project: &Project, revision: &str) -> Result<Lock> {
         (None, None) if git::root(&project.folder).is_none() => {
             bail!(Usage(format!("`{revision}` is not a named run, and the pipeline is not in a git repository")))
         }
+        (None, None) if git::commit(&project.folder, "HEAD").is_none() => {
+            bail!(Usage("the repository has no commit yet: commit the pipeline and its lock file first".into()))
+        }
         (None, None) => bail!(Usage(format!(
             "`{revision}` is neither a git revision nor a named run; in a shallow clone, fetch it first"
         ))),

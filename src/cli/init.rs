@@ -5,11 +5,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-use clap::{Args, Command};
+use clap::Args;
 use foldwise_data::Load;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
+use super::advice::with_options;
 use super::grid::printable;
 use super::{Context, print_diagnostics, run_command, say};
 use crate::init::{self, Settings, Survey};
@@ -122,7 +123,7 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
     refuse_to_replace(&output, arguments)?;
     let text = match arguments.quickstart {
         true => init::QUICKSTART.to_owned(),
-        false => for_table(arguments, &output).map_err(|error| Usage(with_options(&format!("{error:#}"))))?,
+        false => for_table(arguments, &output).map_err(|error| Usage(with_options::<Arguments>("init", &error)))?,
     };
     let pipeline = Pipeline::read_through(&|_, _| Ok(text.clone()), &output, &[], context.kinds)?;
     print_diagnostics(&pipeline.warnings);
@@ -171,22 +172,4 @@ fn for_table(arguments: &Arguments, output: &Path) -> Result<String> {
         say(format_args!("note: rows with the same `{}` stay in one fold", printable(group)));
     }
     Ok(init::write(&survey))
-}
-
-/// `load` words its advice for a pipeline, so this adds the options that stand for the settings that it names.
-fn with_options(message: &str) -> String {
-    let command = Arguments::augment_args(Command::new("init"));
-    let option = |quoted: &str| {
-        let (name, value) = quoted.split_once(": ").map_or((quoted, None), |(name, value)| (name, Some(value)));
-        let option = command.get_arguments().find(|it| it.get_id() == name && it.get_action().takes_values())?;
-        let placeholder = option.get_value_names()?.first()?.as_str();
-        let value = value.filter(|value| !value.starts_with(['{', '['])).unwrap_or(placeholder);
-        Some(format!("--{} {value}", option.get_long()?))
-    };
-    let mut options: Vec<String> = message.split('`').skip(1).step_by(2).filter_map(option).collect();
-    options.dedup();
-    match options.is_empty() {
-        true => printable(message).into_owned(),
-        false => format!("{}\nhelp: `init` takes {}", printable(message), printable(&options.join(", "))),
-    }
 }

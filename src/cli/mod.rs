@@ -1,5 +1,6 @@
 //! The command line. Only this module prints: results to standard output, all else to standard error.
 
+mod advice;
 mod cache;
 mod device;
 mod diff;

@@ -3,11 +3,12 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
 
+use super::advice::with_options;
 use super::grid::printable;
 use super::lines::{Field, Lines};
 use super::{Context, counted, say};
@@ -107,6 +108,10 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
     let notes = model.score(input, &request, |scored| {
         rows = scored.rows.end;
         printer.print(&scored, &mut lines)
+    });
+    let notes = notes.map_err(|error| match error.is::<std::io::Error>() {
+        true => error,
+        false => anyhow!(with_options::<Changes>("predict", &error)),
     })?;
     context.out.flush()?;
     notes.iter().for_each(|note| say(format_args!("note: {}", printable(note))));

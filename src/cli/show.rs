@@ -86,6 +86,9 @@ pub fn run(arguments: &Arguments, context: &mut Context) -> Result<()> {
             table.indices(column).map_err(|_| Usage(format!("the table `{name}` has no column `{column}`")))?;
         table = table.take(&(0..values.len()).filter(|&row| values[row] == wanted).collect::<Vec<_>>());
     }
+    if let (Some(row), 0) = (arguments.row, table.rows()) {
+        bail!(Usage(format!("the table `{name}` has nothing on row {row}: rows are counted from 0")));
+    }
     match arguments.format {
         Format::Table => Ok(context.out.write_all(aligned(&table).as_bytes())?),
         Format::Csv => write_csv(&table, arguments.verbatim, context.out),

@@ -39,7 +39,7 @@ pub fn pack(entries: &Entries) -> Result<Vec<u8>> {
 
 /// The entries, which are yet to be checked by [`verify`].
 pub fn unpack(bytes: &[u8]) -> Result<Entries> {
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).context("it is cut short")?;
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).ok().context("it is cut short")?;
     let (mut entries, mut room) = (Entries::new(), bytes.len() as u64);
     for place in 0..archive.len() {
         let mut entry = archive.by_index(place)?;

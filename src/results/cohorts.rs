@@ -127,6 +127,15 @@ impl Results<'_> {
         let (own, training) = (own.with(own_data), training.with(training_data));
         let (frame, mut notes) = own.features(&form, |feature| needed.contains(feature))?;
         let labels = labels_by_name(own_data, training_data)?;
+        if let [Some(theirs), Some(ours)] = [positive_class(own_data), positive_class(training_data)]
+            && theirs != ours
+        {
+            ensure!(
+                own.settings.positive.is_none(),
+                "its `positive` is `{theirs}`, and that of `{study}` is `{ours}`: name one class in both"
+            );
+            notes.push(format!("the scores take `{ours}` as the positive class, as the study does"));
+        }
         let found = |rows: &[u32]| {
             let first = own_data.source_rows[rows[0] as usize];
             format!("{} of its {} rows (first row {first}, counted from 0)", rows.len(), frame.rows())
@@ -148,7 +157,7 @@ impl Results<'_> {
                 found(shared)
             );
         }
-        if !patients.iter().any(|it| is_compared(&it)) {
+        if rules.identifiers.is_none() && !patients.iter().any(|it| is_compared(&it)) {
             notes.push(format!("no identifier was compared with those of `{study}`: give it one name in both tables, and list it in `identifiers`"));
         }
         let (copied, are_chance) = copied_rows(&common_features(self.rows_under_split(split)?.frame, &frame), &frame)?;
@@ -165,6 +174,10 @@ impl Results<'_> {
         let patients = resampled_units(patients, frame.rows(), &mut notes);
         Ok(Admitted { rows: Rows { frame, labels: labels.into() }, patients, notes })
     }
+}
+
+fn positive_class(data: &Dataset) -> Option<&String> {
+    data.classes.names.get(data.classes.positive?)
 }
 
 fn labels_by_name(cohort: &Dataset, training: &Dataset) -> Result<Vec<u32>> {

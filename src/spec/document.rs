@@ -13,6 +13,7 @@ use super::typed;
 use super::yaml::{self, Entry, Map, Value, Yaml};
 
 const TOP_LEVEL_KEYS: [&str; 5] = ["name", "seed", "remote", "include", "stages"];
+const TABLE_ENDINGS: [&str; 8] = ["csv", "tsv", "xlsx", "xls", "ods", "arff", "parquet", "gz"];
 
 /// A stage as it is written.
 #[derive(Clone)]
@@ -35,16 +36,7 @@ impl Declared {
         if let Some(varied) = path.strip_prefix("each.") {
             self.settings.remove(varied);
         }
-        let (key, value) = match path.split_once('.') {
-            None => (path, value),
-            // Keys below the first are columns, classes or `stage.setting`, which may have dots of their own.
-            Some((key, inner)) => {
-                let mut map = self.settings.get(key).and_then(Yaml::map).cloned().unwrap_or_default();
-                map.set(Entry { key: inner.to_owned(), key_span: span.clone(), value });
-                (key, Yaml { span: span.clone(), value: Value::Map(map) })
-            }
-        };
-        self.settings.set(Entry { key: key.to_owned(), key_span: span.clone(), value });
+        self.settings.set_at(path, span, value);
     }
 }
 
@@ -80,6 +72,13 @@ impl Document {
         let identity = path.canonicalize().unwrap_or(path.into());
         // A file that two others include counts once, which also ends a circle of includes.
         if self.files.contains(&identity) || diagnostics.is_full() {
+            return;
+        }
+        // Not parsed, since a mistake is shown with its lines, and those would be patients.
+        if path.extension().is_some_and(|ending| TABLE_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it))) {
+            let help = "`foldwise init TABLE --target COLUMN` writes a pipeline for it";
+            diagnostics.error(cause, format!("{} is a table, and no pipeline", path.display()), help);
+            self.complete = false;
             return;
         }
         let text = match open(path, Reading::Text) {
@@ -131,7 +130,8 @@ impl Document {
         }
         if !is_included && self.stages.is_empty() && diagnostics.errors() == 0 {
             let help = "add `stages:` and, below it, `data: { kind: load, path: table.csv, target: class }`";
-            diagnostics.error(&root.span, "the pipeline has no stages", help);
+            let place = if root.map().is_some() { &root.span } else { cause };
+            diagnostics.error(place, "the pipeline has no stages", help);
         }
     }
 

@@ -47,7 +47,7 @@ pub fn variants(stage: &Declared, budget: &mut Budget, diagnostics: &mut Diagnos
         if !budget.spend(copied + variants.len() * value.size(), key_span, diagnostics) {
             return Vec::new();
         }
-        if stage.settings.get(key).is_some() {
+        if stage.settings.get_at(key).is_some() {
             diagnostics.error(key_span, format!("`{key}` is both set and under `each`"), "keep one of the two");
         }
         let labels: Vec<String> = values.iter().map(|value| format!("{key}={}", value.compact())).collect();
@@ -59,11 +59,7 @@ pub fn variants(stage: &Declared, budget: &mut Budget, diagnostics: &mut Diagnos
             let with = |(value, label): (&_, &String)| {
                 let mut variant = base.clone();
                 variant.suffix.push(label.clone());
-                variant.settings.set(Entry {
-                    key: key.clone(),
-                    key_span: key_span.clone(),
-                    value: Clone::clone(value),
-                });
+                variant.settings.set_at(key, key_span, Clone::clone(value));
                 variant
             };
             values.iter().zip(&labels).map(with).collect()

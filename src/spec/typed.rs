@@ -106,7 +106,14 @@ fn advise(yaml: &Yaml, forms: &[Form], schema: &Json) -> String {
             "remove the quotes".into()
         }
         (Value::Scalar { text, .. }, _) if !words.is_empty() => suggest(text, words),
-        (Value::Scalar { text, .. }, _) if takes("array") && !yaml.is_null() => format!("write a list: [{text}]"),
+        (Value::Scalar { text, .. }, _) if takes("array") && !yaml.is_null() => {
+            format!("write a list: [{}]", Vec::from_iter(text.split([' ', ',']).filter(|it| !it.is_empty())).join(", "))
+        }
+        (Value::List(_), _) if takes("object") => {
+            let keys = forms.iter().filter_map(|form| form.schema["properties"].as_object()).flat_map(|it| it.keys());
+            let keys = Vec::from_iter(keys.map(|key| format!("{key}: …")));
+            format!("write a mapping: {{ {} }}", if keys.is_empty() { "NAME: …".into() } else { keys.join(", ") })
+        }
         (Value::List(_), _) => "give one value; to try several, list them under `each`".into(),
         (_, Some(default)) => format!("write such a value, or leave the setting out for its default, {default}"),
         _ => format!("write {}", describe(schema)),

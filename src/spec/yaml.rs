@@ -54,6 +54,24 @@ impl Map {
         self.0.iter().position(|entry| entry.key == key).map(|place| self.0.remove(place))
     }
 
+    /// The value at a dotted `path`. Keys below the first are columns, classes or `stage.setting`, which may have dots
+    /// of their own.
+    pub fn get_at(&self, path: &str) -> Option<&Yaml> {
+        path.split_once('.').map_or_else(|| self.get(path), |(key, inner)| self.get(key)?.map()?.get(inner))
+    }
+
+    pub fn set_at(&mut self, path: &str, span: &Span, value: Yaml) {
+        let (key, value) = match path.split_once('.') {
+            None => (path, value),
+            Some((key, inner)) => {
+                let mut map = self.get(key).and_then(Yaml::map).cloned().unwrap_or_default();
+                map.set(Entry { key: inner.to_owned(), key_span: span.clone(), value });
+                (key, Yaml { span: span.clone(), value: Value::Map(map) })
+            }
+        };
+        self.set(Entry { key: key.to_owned(), key_span: span.clone(), value });
+    }
+
     pub fn set(&mut self, entry: Entry) {
         match self.0.iter_mut().find(|present| present.key == entry.key) {
             Some(present) => *present = entry,

@@ -28,6 +28,7 @@ fn tables_have_the_columns_of_the_contract() {
     }
     assert_eq!(study.show("folds").len(), 2 * 3 * 90);
     assert_eq!(study.show("linear --row 7").len(), 2);
+    study.foldwise("show study.yaml linear --row 90").exits(2).says("nothing on row 90");
     assert_eq!(study.show("linear --repeat 1 --fold 2").len(), 30);
     let csv = study.foldwise("show study.yaml linear --format csv").exits(0).stdout;
     assert_eq!(csv.lines().count(), 1 + 2 * 90);
@@ -129,5 +130,35 @@ fn a_row_of_data_that_spells_the_targets_name_is_not_taken_for_the_header() {
             &format!("1.5,Ann Private,{first}\n2.5,Bob Private,y\n3.5,Cy Private,n\n4.5,Di Private,y\n"),
         );
         assert!(!study.foldwise("run study.yaml").exits(1).says("looks like data").stderr.contains("Private"));
+    }
+}
+
+#[test]
+fn each_varies_a_setting_within_a_mapping() {
+    let study = Study::new();
+    study.add("weighted: { kind: logistic-regression, from: scaled, class_weight: { well: 1 }, each: { class_weight.ill: [1, 9] } }");
+    study.run("");
+    let sensitivity = |model| study.mean("scores", model, "sensitivity");
+    assert_eq!(sensitivity("weighted[class_weight.ill=1]"), sensitivity("linear"));
+    assert!(sensitivity("weighted[class_weight.ill=9]") > sensitivity("linear"));
+    study.edit("study.yaml", "{ well: 1 }", "{ ill: 1 }");
+    study.foldwise("validate study.yaml").exits(2).says("both set and under `each`");
+}
+
+#[test]
+fn csv_reads_back_whole_and_is_no_formula_unless_verbatim() {
+    let study = Study::new();
+    study.write("table.csv", &study.read("table.csv").replace("north", "\"=A1,\"\"x\"\"\""));
+    study.run("data");
+    let rows = study.show("data --table rows");
+    for (option, prefix) in [("", "'"), (" --verbatim", "")] {
+        let csv = study.foldwise(&format!("show study.yaml data --table rows --format csv{option}")).exits(0).stdout;
+        let cells = crate::export::cells(&csv);
+        assert_eq!((cells.len(), cells[0].join(" ")), (91, columns(&rows).join(" ")));
+        for (cells, row) in cells[1..].iter().zip(&rows) {
+            assert_eq!(cells[1].parse().ok(), row["dose"].as_f64());
+            assert_eq!(cells[2], row["site"].as_str().unwrap_or_default().replace("=A1", &format!("{prefix}=A1")));
+        }
+        assert!(cells.iter().any(|row| row[2] == format!("{prefix}=A1,\"x\"")));
     }
 }

@@ -123,3 +123,31 @@ fn a_failed_stage_skips_only_what_depends_on_it() {
     assert_eq!(study.show("linear").len(), 90);
     study.foldwise("show study.yaml scores").exits(1).says("has no results");
 }
+
+#[test]
+fn a_table_in_a_pipelines_place_is_not_quoted() {
+    let study = Study::new();
+    study.write("table.dat", &study.read("table.csv"));
+    for (file, help) in [("table.csv", "foldwise init"), ("table.dat", "has no stages")] {
+        for command in ["run", "validate --format json"] {
+            let output = study.foldwise(&format!("{command} {file}")).exits(2);
+            let said = output.stdout + &output.stderr;
+            assert!(said.contains(help) && !said.contains("north"), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_value_of_the_wrong_shape_is_shown_the_right_one() {
+    let study = Study::of(&PIPELINE.replace("target: outcome", "target: outcome, ranges: { age: [0, 110] }"));
+    study.add("own: { kind: command, from: folds, run: python3 model.py }");
+    study.foldwise("validate study.yaml").exits(2).says("{ min: …, max: … }").says("[python3, model.py]");
+}
+
+#[test]
+fn a_misspelt_column_to_split_by_is_found_at_its_own_setting() {
+    let study = Study::of(&PIPELINE.replace("folds: 3", "folds: 3, time: agee"));
+    let found = study.foldwise("validate study.yaml --data --format json").exits(2).json();
+    assert_eq!(found[0]["text"], "agee");
+    study.foldwise("run study.yaml").exits(1).says("did you mean `age`?");
+}

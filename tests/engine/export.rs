@@ -255,3 +255,15 @@ fn an_endless_table_is_answered_as_it_comes_and_a_closed_pipe_is_quiet() {
     writer.join().unwrap();
     assert_eq!((ended.status.code(), String::from_utf8(ended.stderr).unwrap()), (Some(0), String::new()));
 }
+
+#[test]
+fn predict_names_its_own_options_and_quotes_no_patient() {
+    let study = Study::new();
+    study.export("linear");
+    let table = study.read("table.csv");
+    study.write("new.csv", table.split_once('\n').unwrap().1);
+    let refused = study.foldwise("predict model.foldwise new.csv").exits(1).says("none of the 3 columns");
+    assert!(!refused.says("`predict` takes --delimiter").stderr.contains("north"));
+    study.write("new.csv", &table.replacen("age", "Age", 1));
+    study.foldwise("predict model.foldwise new.csv").exits(1).says("`age` (it has `Age`). Rename");
+}

@@ -127,3 +127,12 @@ fn shared_patients_are_found_under_another_spelling_of_the_column() {
     study.write("other.csv", &rows(90..150).replace("patient_id", "Patient ID").replace("P100,", "P7,"));
     refusal(&study).says("1 of its 60 rows");
 }
+
+#[test]
+fn a_cohorts_setting_that_contradicts_the_study_is_refused() {
+    for (setting, cause) in [("drop: [dose]", "which the models read"), ("positive: well", "name one class in both")] {
+        let study = study();
+        study.edit("study.yaml", "path: other.csv", &format!("path: other.csv, {setting}"));
+        refusal(&study).says(cause);
+    }
+}

@@ -50,7 +50,9 @@ fn find<'a>(features: &'a [Feature], column: &str) -> Result<&'a Feature> {
     }
     match closest(column, features.iter().map(|feature| feature.name.as_str())) {
         Some(near) => bail!("`by` names `{column}`, which is not a feature column: did you mean `{near}`?"),
-        None => bail!("`by` names `{column}`, which is not a feature column (the target and dropped columns are not)"),
+        None => {
+            bail!("`by` names `{column}`, which is not a feature column: the `load` stage's table `columns` says why")
+        }
     }
 }
 

@@ -41,20 +41,25 @@ fn answers_after(
     predictor: &dyn Predictor,
     intact: &Probabilities,
 ) -> Result<Vec<Probabilities>> {
-    let (marks, mut answers) = (marks(&rows.features[column], column), vec![intact.clone(); shuffles.len()]);
+    let marks = Vec::from_iter(marks(&rows.features[column], column).into_iter().map(|mark| mark as u64));
+    // Gathered beforehand, so that their waits for memory overlap.
+    let given = Vec::from_iter(shuffles.iter().map(|it| Vec::from_iter(it.iter().map(|&donor| marks[donor as usize]))));
+    let mut answers = vec![intact.clone(); shuffles.len()];
     // What to ask, and for each row under each shuffle that changes it, the place of its question.
     let (mut takers, mut donors, mut changes) = (Vec::new(), Vec::new(), Vec::new());
-    let batch = batch_rows(rows);
+    let (batch, mut asked) = (batch_rows(rows), Vec::new());
     for row in 0..rows.rows() {
         let first = donors.len();
-        for (shuffle, donor) in shuffles.iter().map(|it| it[row]).enumerate() {
-            let is_alike = |other: u32| marks[other as usize] == marks[donor as usize];
-            if !is_alike(row as u32) {
-                let place = (first..donors.len()).find(|&place| is_alike(donors[place])).unwrap_or_else(|| {
-                    takers.push(row as u32);
-                    donors.push(donor);
-                    donors.len() - 1
-                });
+        asked.clear();
+        for (shuffle, mark) in given.iter().map(|it| it[row]).enumerate() {
+            if mark != marks[row] {
+                let place = first
+                    + asked.iter().position(|&it| it == mark).unwrap_or_else(|| {
+                        takers.push(row as u32);
+                        donors.push(shuffles[shuffle][row]);
+                        asked.push(mark);
+                        asked.len() - 1
+                    });
                 changes.push((shuffle, row, place));
             }
         }

@@ -180,7 +180,7 @@ fn shapley_values_of_logits_carry_over_and_those_of_probabilities_do_not() {
 
     let (_, calibrated) = case.fit(json!({"bias": true}));
     let exact = calibrated.shapley_values(&case.data.train.frame).unwrap().unwrap();
-    for (values, answer) in exact.values.chunks_exact(2).zip(case.answers(&calibrated).rows()) {
+    for (values, answer) in exact.values.as_chunks::<2>().0.iter().zip(case.answers(&calibrated).rows()) {
         let odds = (answer[1] / answer[0]).ln();
         assert!(
             (values[1] + exact.baseline[1] - odds).abs() < 1e-9 && (values[0] + exact.baseline[0] + odds).abs() < 1e-9

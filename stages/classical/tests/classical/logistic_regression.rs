@@ -33,7 +33,7 @@ fn wide_tables_of_correlated_and_unscaled_columns_converge_in_few_steps() {
         let own = own.inputs().unwrap();
         // Every column has much of one of ten others, on a scale of its own. The first row comes many times.
         let value = |column: usize, row: usize| {
-            let row = if row % 25 == 0 { 0 } else { row };
+            let row = if row.is_multiple_of(25) { 0 } else { row };
             (own[column][row] + 30.0 * own[column % 10][row]) * 10f64.powi(column as i32 % 3 - 2)
         };
         let columns = (0..width).map(|column| Vec::from_iter((0..400).map(|row| value(column, row))));

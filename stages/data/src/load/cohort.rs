@@ -1,6 +1,6 @@
 //! A second table on which a model is scored: reading it as the first was read, and finding patients who are in both.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use foldhash::HashSet;
 use foldwise_api::{Conform, Feature, Frame, MISSING, SourceFile, Task, Transform};
 use rand::seq::SliceRandom;
@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use super::batches::Typist;
 use super::column::{Column, Typing};
 use super::numeric::Reading;
-use super::{Form, Load, identifier};
+use super::{Field, Form, Load, identifier};
 use crate::copies::Copies;
 use crate::read::{Cells, Places};
 
@@ -39,6 +39,9 @@ impl Cohort<'_> {
     pub fn features(&self, form: &Form, is_needed: impl Fn(&str) -> bool) -> Result<(Frame, Vec<String>)> {
         let (mut present, mut needed) = (form.clone(), form.clone());
         needed.keep(is_needed);
+        if let Some(Field { name, .. }) = needed.fields.iter().find(|field| self.settings.drop.contains(&field.name)) {
+            bail!("its `drop` names `{name}`, which the models read: drop it from the study's table instead");
+        }
         for field in &mut present.fields {
             field.missing.extend(self.settings.markers(&field.name).into_iter().map(str::to_owned));
             field.range = self.settings.ranges.get(&field.name).copied().unwrap_or(field.range);

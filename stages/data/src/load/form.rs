@@ -123,6 +123,10 @@ pub(super) fn is_percent(column: &Column) -> bool {
     column.texts().any(|(text, _)| text.contains('%'))
 }
 
+fn is_recased(name: &str, other: &str) -> bool {
+    name.to_lowercase() == other.to_lowercase()
+}
+
 fn is_whole(column: &Column) -> bool {
     let numbers = Reading::of(column).numbers(column.cells.values.clone());
     !column.texts().any(|(text, _)| text.contains(['.', ',']))
@@ -206,13 +210,23 @@ impl Form {
         let known: foldhash::HashSet<&String> = self.fields.iter().map(|field| &field.name).collect();
         let others: Vec<&str> = names.iter().filter(|name| !known.contains(name)).map(String::as_str).collect();
         let absent = self.absent(names);
+        // Then the names may well be a patient's values, which no message quotes.
+        if absent.len() == self.fields.len() && absent.len() > 1 && !names.iter().any(|it| is_recased(it, absent[0])) {
+            return anyhow::anyhow!(
+                "it has none of the {} columns that the model reads, such as `{}`: give it a header with their names, \
+                 or check `delimiter`, `skip` and `sheet`",
+                absent.len(),
+                absent[0]
+            );
+        }
         // Only the first few are shown, and a wide table has many names to compare.
         let describe = |(place, name): (usize, &&str)| match (place < 20).then(|| closest(name, others.clone())) {
             Some(Some(near)) => format!("`{name}` (it has `{near}`)"),
             _ => format!("`{name}`"),
         };
         anyhow::anyhow!(
-            "it lacks {} that the model reads: {}. A column that was not measured can be added empty",
+            "it lacks {} that the model reads: {}. Rename a column that it has under another name. Only one \
+             that was not measured should be added empty",
             words::count(absent.len(), "column"),
             words::list(absent.iter().enumerate().map(describe))
         )

@@ -54,7 +54,11 @@ impl Target {
                 class_names[empty]
             );
         }
-        ensure!(counts.len() > 1, "`{name}` has {}, and a study needs two classes", count(counts.len(), "label"));
+        ensure!(
+            counts.len() > 1,
+            "`{name}` has {}, and a model is fitted or scored only on two classes or more",
+            count(counts.len(), "label")
+        );
 
         let unmapped = all.iter().filter(|&&label| label == UNMAPPED).count();
         let without_label = all.len() - rows.len() - unmapped;

@@ -58,7 +58,7 @@ impl Delimited {
         let (delimiter, records) = (self.delimiter, &mut self.records);
         let mut rows = Rows::new(text, delimiter);
         (rows.above, rows.line) = self.lines;
-        let [feeds, returns] = [b'\n', b'\r'].map(|end| move || memchr::memchr_iter(end, text.as_bytes()).count());
+        let [feeds, returns] = b"\n\r".map(|end| move || memchr::memchr_iter(end, text.as_bytes()).count());
         let lines = 1 + if text.contains('\n') { feeds() } else { returns() };
         reader.expect_rows(lines.min(text.len() / records.named.max(1)))?;
         loop {

@@ -49,7 +49,8 @@ pub fn read(reader: &mut Reader, bytes: impl ChunkReader + 'static, mut drain: O
     // Few enough that each batch reuses the memory of the last.
     let (batch_rows, mut line) = (((1 << 19) / fields.len().max(1)).clamp(256, 1 << 12), 0);
     for batch in ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, file).with_batch_size(batch_rows).build()? {
-        let batch = batch.context("its data cannot be decoded; the compressions read are snappy and zstd")?;
+        let batch =
+            batch.context("its data cannot be decoded; the compressions read are snappy, gzip, LZ4 and zstd")?;
         ensure!(
             (line + batch.num_rows()) as u64 <= rows,
             "it is a damaged Parquet file: it has more rows than it says"

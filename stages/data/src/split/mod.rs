@@ -8,7 +8,7 @@ mod together;
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use foldwise_api::{Dataset, Fold, Folds, MISSING, Parameters, Placement, Problem, Splitter, Stage, Task};
+use foldwise_api::{Dataset, Fold, Folds, MISSING, Parameters, Placement, Problem, Splitter, Stage, Task, closest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -273,7 +273,11 @@ fn rows_where(parts: &[u32], is_wanted: impl Fn(u32) -> bool) -> Vec<u32> {
 }
 
 fn column<'a>(data: &'a Dataset, name: &str) -> Result<&'a [u32]> {
-    Ok(data.groups.get(name).with_context(|| format!("the table has no column `{name}`"))?)
+    let lacking = || match closest(name, data.rows.frame.features.iter().map(|feature| feature.name.as_str())) {
+        Some(near) => format!("the table has no column `{name}`: did you mean `{near}`?"),
+        None => format!("the table has no column `{name}`"),
+    };
+    Ok(data.groups.get(name).with_context(lacking)?)
 }
 
 fn complete_column<'a>(data: &'a Dataset, name: &str) -> Result<&'a [u32]> {

@@ -92,6 +92,8 @@ fn an_encoding_is_taken_from_the_byte_order_mark_or_the_settings() {
 #[test]
 fn parquet_and_excel_give_the_clean_table() {
     reads_as_clean(include_bytes!("fixtures/snappy.parquet"), json!({}));
+    reads_as_clean(include_bytes!("fixtures/gzip.parquet"), json!({}));
+    reads_as_clean(include_bytes!("fixtures/lz4.parquet"), json!({}));
     reads_as_clean(include_bytes!("fixtures/zstd.parquet"), json!({}));
     reads_as_clean(include_bytes!("fixtures/second_sheet.xlsx"), json!({}));
     let two = include_bytes!("fixtures/two_tables.xlsx");

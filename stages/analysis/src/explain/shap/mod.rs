@@ -63,7 +63,7 @@ fn checked(exact: Attributions, chain: &Chain, rows: &Frame) -> Result<Attributi
     ensure!(sums.len() == predicted.values.len(), "the model gave the wrong number of Shapley values");
     if exact.are_logits && predicted.classes == 2 {
         // The second class's value is the log odds, which are infinite if training had only one class.
-        sums.chunks_exact_mut(2).for_each(|row| (row[0], row[1]) = (0.0, row[1].min(f64::MAX)));
+        sums.as_chunks_mut().0.iter_mut().for_each(|row: &mut [f64; 2]| *row = [0.0, row[1].min(f64::MAX)]);
     }
     if exact.are_logits {
         sums = foldwise_api::Probabilities::from_logits(predicted.classes, sums).values;

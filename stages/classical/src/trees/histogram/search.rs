@@ -127,5 +127,5 @@ pub fn first_largest(numbers: &[f32]) -> Option<usize> {
     let holds_it = |chunk: &[f32; CHUNK]| chunk.iter().fold(false, |found, number| found | (bits(number) == largest));
     let chunks = numbers.as_chunks().0;
     let start = CHUNK * chunks.iter().position(holds_it).unwrap_or(chunks.len());
-    Some(start + numbers[start..].iter().position(|number| bits(number) == largest)?).filter(|_| largest > 0)
+    (largest > 0).then_some(start + numbers[start..].iter().position(|number| bits(number) == largest)?)
 }
