@@ -225,13 +225,51 @@ pub fn transpose_square<S: Simd>(vectors: &mut [Lanes<S>]) -> (&[Lanes<S>], Lane
         }
     }
     let square = &mut vectors[..S::F32_LANES];
-    swap_quarters::<S, 8>(square);
-    swap_quarters::<S, 4>(square);
-    swap_quarters::<S, 2>(square);
-    swap_quarters::<S, 1>(square);
+    match S::F32_LANES {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: eight lanes mean AVX2 and are laid out as `__m256`, and the square has eight vectors.
+        8 => unsafe { transpose_eight(&mut *square.as_mut_ptr().cast()) },
+        _ => {
+            swap_quarters::<S, 8>(square);
+            swap_quarters::<S, 4>(square);
+            swap_quarters::<S, 2>(square);
+            swap_quarters::<S, 1>(square);
+        }
+    }
     let mut sum = square[0];
     for &row in &square[1..] {
         sum += row;
     }
     (square, sum)
+}
+
+/// With AVX2, `pulp` rotates bytes, which takes ten instructions.
+///
+/// # Safety
+/// The processor has AVX.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn transpose_eight(rows: &mut [std::arch::x86_64::__m256; 8]) {
+    use std::arch::x86_64::{_mm256_permute2f128_ps, _mm256_unpackhi_ps, _mm256_unpacklo_ps};
+    let mut square = *rows;
+    // SAFETY: the caller's promise.
+    unsafe {
+        for row in 0..4 {
+            square[row] = _mm256_permute2f128_ps::<0x20>(rows[row], rows[row + 4]);
+            square[row + 4] = _mm256_permute2f128_ps::<0x31>(rows[row], rows[row + 4]);
+        }
+        // Interleaving twice transposes each square of four.
+        for four in square.as_chunks_mut::<4>().0 {
+            for _ in 0..2 {
+                let [a, b, c, d] = *four;
+                *four = [
+                    _mm256_unpacklo_ps(a, c),
+                    _mm256_unpackhi_ps(a, c),
+                    _mm256_unpacklo_ps(b, d),
+                    _mm256_unpackhi_ps(b, d),
+                ];
+            }
+        }
+    }
+    *rows = square;
 }

@@ -106,6 +106,7 @@ unsafe fn band<S: Simd, const SHARED: bool, const ROWS: usize>(
                 6 | 7 | 9.. if const { S::REGISTER_COUNT < 32 } => {
                     tile::<S, SHARED, ROWS, 6>(simd, product, out, row, column)
                 }
+                5 if const { S::REGISTER_COUNT < 32 } => tile::<S, SHARED, ROWS, 5>(simd, product, out, row, column),
                 4.. => tile::<S, SHARED, ROWS, 4>(simd, product, out, row, column),
                 _ => tile::<S, SHARED, ROWS, 1>(simd, product, out, row, column),
             }
