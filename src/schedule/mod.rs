@@ -13,7 +13,7 @@ use std::sync::mpsc;
 use std::time::Instant;
 
 pub use accelerator::Accelerator;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use coordinator::Coordinator;
 use foldwise_api::Device;
 use serde::{Deserialize, Serialize};
@@ -105,7 +105,8 @@ fn work(coordinator: &mut Coordinator, threads: usize, goes_on: bool) -> Result<
     if !coordinator.has_queued() {
         return Ok(());
     }
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build()?;
+    let pool = start_pool(threads)?;
+    let threads = pool.current_num_threads();
     let (reports, inbox) = mpsc::channel();
     let (worker, request) = (Worker { results: coordinator.states.results, reports }, coordinator.states.request);
     std::thread::scope(|devices| {
@@ -135,4 +136,22 @@ fn work(coordinator: &mut Coordinator, threads: usize, goes_on: bool) -> Result<
         });
     });
     Ok(())
+}
+
+/// With fewer threads if need be: a login node has many cores, and often little room for their stacks.
+fn start_pool(threads: usize) -> Result<rayon::ThreadPool> {
+    let mut started = Vec::new();
+    let spawn = |thread: rayon::ThreadBuilder| {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| thread.run()).map(|it| started.push(it))
+    };
+    match rayon::ThreadPoolBuilder::new().num_threads(threads).spawn_handler(spawn).build() {
+        Ok(pool) => Ok(pool),
+        Err(error) if threads == 1 => bail!("cannot start a thread ({error}): raise `ulimit -v` or `ulimit -u`"),
+        Err(_) => {
+            // Half, so that the heap has room too.
+            let fewer = (started.len() / 2).max(1);
+            started.into_iter().for_each(|thread| _ = thread.join());
+            start_pool(fewer)
+        }
+    }
 }

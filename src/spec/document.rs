@@ -13,7 +13,8 @@ use super::typed;
 use super::yaml::{self, Entry, Map, Value, Yaml};
 
 const TOP_LEVEL_KEYS: [&str; 5] = ["name", "seed", "remote", "include", "stages"];
-const TABLE_ENDINGS: [&str; 8] = ["csv", "tsv", "xlsx", "xls", "ods", "arff", "parquet", "gz"];
+const TABLE_ENDINGS: [&str; 13] =
+    ["csv", "tsv", "tab", "txt", "dat", "data", "xlsx", "xlsm", "xls", "ods", "arff", "parquet", "gz"];
 
 /// A stage as it is written.
 #[derive(Clone)]
@@ -31,10 +32,10 @@ impl Declared {
         if let Some(Entry { value: Yaml { value: Value::Map(varied), .. }, .. }) =
             self.settings.0.iter_mut().find(|entry| entry.key == "each")
         {
-            varied.remove(path);
+            varied.0.retain(|entry| entry.key != path && entry.key.split_once('.').is_none_or(|(key, _)| key != path));
         }
         if let Some(varied) = path.strip_prefix("each.") {
-            self.settings.remove(varied);
+            self.settings.remove_at(varied);
         }
         self.settings.set_at(path, span, value);
     }

@@ -50,6 +50,16 @@ pub fn variants(stage: &Declared, budget: &mut Budget, diagnostics: &mut Diagnos
         if stage.settings.get_at(key).is_some() {
             diagnostics.error(key_span, format!("`{key}` is both set and under `each`"), "keep one of the two");
         }
+        if let Some((parent, _)) = key.split_once('.')
+            && (varied.iter().any(|it| it.key == parent)
+                || stage.settings.get(parent).is_some_and(|it| it.map().is_none()))
+        {
+            diagnostics.error(
+                key_span,
+                format!("`{key}` would replace what `{parent}` is given"),
+                "keep one of the two",
+            );
+        }
         let labels: Vec<String> = values.iter().map(|value| format!("{key}={}", value.compact())).collect();
         let mut seen = HashSet::new();
         for place in (0..values.len()).filter(|&place| !seen.insert(&labels[place])) {

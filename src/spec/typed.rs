@@ -107,9 +107,9 @@ fn advise(yaml: &Yaml, forms: &[Form], schema: &Json) -> String {
         }
         (Value::Scalar { text, .. }, _) if !words.is_empty() => suggest(text, words),
         (Value::Scalar { text, .. }, _) if takes("array") && !yaml.is_null() => {
-            format!("write a list: [{}]", Vec::from_iter(text.split([' ', ',']).filter(|it| !it.is_empty())).join(", "))
+            format!("write a list, with commas between its items: [{text}]")
         }
-        (Value::List(_), _) if takes("object") => {
+        (Value::List(_), _) if forms.iter().all(|form| ["object", "null"].contains(&form.type_name)) => {
             let keys = forms.iter().filter_map(|form| form.schema["properties"].as_object()).flat_map(|it| it.keys());
             let keys = Vec::from_iter(keys.map(|key| format!("{key}: …")));
             format!("write a mapping: {{ {} }}", if keys.is_empty() { "NAME: …".into() } else { keys.join(", ") })

@@ -60,6 +60,13 @@ impl Map {
         path.split_once('.').map_or_else(|| self.get(path), |(key, inner)| self.get(key)?.map()?.get(inner))
     }
 
+    pub fn remove_at(&mut self, path: &str) {
+        let Some((key, inner)) = path.split_once('.') else { return drop(self.remove(path)) };
+        if let Some(Value::Map(map)) = self.0.iter_mut().find(|it| it.key == key).map(|it| &mut it.value.value) {
+            map.remove(inner);
+        }
+    }
+
     pub fn set_at(&mut self, path: &str, span: &Span, value: Yaml) {
         let (key, value) = match path.split_once('.') {
             None => (path, value),

@@ -143,6 +143,11 @@ fn each_varies_a_setting_within_a_mapping() {
     assert!(sensitivity("weighted[class_weight.ill=9]") > sensitivity("linear"));
     study.edit("study.yaml", "{ well: 1 }", "{ ill: 1 }");
     study.foldwise("validate study.yaml").exits(2).says("both set and under `each`");
+    study.foldwise("status study.yaml --set weighted.each.class_weight.ill=[2,3]").exits(0);
+    study.edit("study.yaml", "{ ill: 1 }", "balanced");
+    study.foldwise("validate study.yaml").exits(2).says("would replace what `class_weight` is given");
+    let replaced = study.run("weighted --set weighted.class_weight=balanced");
+    assert_eq!(replaced.stages("ran"), ["weighted"]);
 }
 
 #[test]

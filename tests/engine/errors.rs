@@ -127,8 +127,8 @@ fn a_failed_stage_skips_only_what_depends_on_it() {
 #[test]
 fn a_table_in_a_pipelines_place_is_not_quoted() {
     let study = Study::new();
-    study.write("table.dat", &study.read("table.csv"));
-    for (file, help) in [("table.csv", "foldwise init"), ("table.dat", "has no stages")] {
+    study.write("table", &study.read("table.csv"));
+    for (file, help) in [("table.csv", "foldwise init"), ("table", "has no stages")] {
         for command in ["run", "validate --format json"] {
             let output = study.foldwise(&format!("{command} {file}")).exits(2);
             let said = output.stdout + &output.stderr;
@@ -141,7 +141,7 @@ fn a_table_in_a_pipelines_place_is_not_quoted() {
 fn a_value_of_the_wrong_shape_is_shown_the_right_one() {
     let study = Study::of(&PIPELINE.replace("target: outcome", "target: outcome, ranges: { age: [0, 110] }"));
     study.add("own: { kind: command, from: folds, run: python3 model.py }");
-    study.foldwise("validate study.yaml").exits(2).says("{ min: …, max: … }").says("[python3, model.py]");
+    study.foldwise("validate study.yaml").exits(2).says("{ min: …, max: … }").says("with commas between its items");
 }
 
 #[test]

@@ -260,7 +260,9 @@ fn a_gpu_takes_as_many_folds_at_once_as_memory_has_room_for() {
     let model = format!("{HEAVY}, gpu: true, raises: stack");
     assert!(all_ran(&run_within(Some(6 * GB), &[&model], &[gpu(0, None, &machine)], &mut ())));
     let batches = BATCHES.lock().unwrap().clone();
-    assert_eq!(Vec::from_iter(batches.iter().filter(|(signal, _)| signal == "stack").map(|batch| batch.1)), [2, 2]);
+    let sizes = Vec::from_iter(batches.iter().filter(|(signal, _)| signal == "stack").map(|batch| batch.1));
+    // The first two folds' predictions may hold memory when the next batch starts.
+    assert!(matches!(sizes[..], [2, 2] | [2, 1, 1]), "{sizes:?}");
 }
 
 #[test]

@@ -122,3 +122,8 @@ fn what_stages_make_of_a_table() {
         capped(&study, &format!("run study.yaml --jobs 1 {arguments}")).exits(1).says(limit);
     }
 }
+
+#[test]
+fn a_run_takes_as_many_threads_as_there_is_room_for() {
+    capped(&Study::new(), "run study.yaml --jobs 64").exits(0);
+}

@@ -14,6 +14,7 @@ pub const BATCH: usize = LEAF;
 const TILE: usize = 4;
 /// Columns whose values, for a leaf and for a batch, stay in the first-level cache while every tile takes them.
 const BAND: usize = 32;
+const MOST_CANDIDATES: usize = 256;
 
 pub struct Search<'a> {
     tree: &'a Tree,
@@ -29,6 +30,8 @@ pub struct Search<'a> {
     least: Vec<Vec<f32>>,
     /// Per query, each point that was within reach when it was met, after its rounded squared distance.
     candidates: Vec<Vec<(f32, u32)>>,
+    /// Per query, the nearest rows among the candidates that have been ranked, in order.
+    best: Vec<Vec<Neighbour>>,
     /// Per tile and query, the rounded squared distances to a leaf's points.
     distances: Vec<[Lanes; TILE]>,
     /// Per query, its home leaf and its place among all queries.
@@ -47,6 +50,7 @@ impl<'a> Search<'a> {
             slack: [0.0; BATCH],
             least: vec![Vec::new(); BATCH],
             candidates: vec![Vec::new(); BATCH],
+            best: vec![Vec::new(); BATCH],
             distances: vec![[zeros; TILE]; BATCH / TILE],
             batch: &[],
         }
@@ -64,29 +68,33 @@ impl<'a> Search<'a> {
             }
             self.slack[lane] = 4.0 * f64::from(f32::EPSILON) * norm.sqrt() + 1e-18;
             self.least[lane].clear();
-            self.candidates[lane].clear();
+            self.best[lane].clear();
         }
         pulp::Arch::new().dispatch(&mut *self);
-        let mut best = Vec::new();
         for (lane, &(_, query)) in batch.iter().enumerate() {
-            self.rank_exactly(lane, &mut best);
-            found[query * self.k..][..self.k].copy_from_slice(&best);
+            self.rank_exactly(lane);
+            found[query * self.k..][..self.k].copy_from_slice(&self.best[lane]);
         }
     }
 
     /// Only the few candidates that are still within reach cost an exact distance.
-    fn rank_exactly(&self, lane: usize, best: &mut Vec<Neighbour>) {
-        best.clear();
-        for &(rounded, point) in &self.candidates[lane] {
+    fn rank_exactly(&mut self, lane: usize) {
+        let best = &mut self.best[lane];
+        for (rounded, point) in self.candidates[lane].drain(..) {
             if rounded > self.reach.0[lane] {
                 continue;
             }
             let (query, point) = (self.queries.row(self.batch[lane].1), point as usize);
             let squared_distance = squared_distance(query, self.tree.points.row(point));
-            best.extend(self.tree.copies(point).iter().take(self.k).map(|&row| Neighbour { row, squared_distance }));
+            for &row in self.tree.copies(point) {
+                let is_nearer = |it: &Neighbour| (it.squared_distance, it.row) < (squared_distance, row);
+                if best.get(self.k - 1).is_some_and(is_nearer) {
+                    break;
+                }
+                best.truncate(self.k - 1);
+                best.insert(best.partition_point(is_nearer), Neighbour { row, squared_distance });
+            }
         }
-        best.sort_unstable_by(|a, b| a.squared_distance.total_cmp(&b.squared_distance).then(a.row.cmp(&b.row)));
-        best.truncate(self.k);
     }
 
     /// The queries that a node's box is within reach of.
@@ -135,6 +143,10 @@ impl<'a> Search<'a> {
 
     #[inline(never)]
     fn offer(&mut self, lane: usize, point: usize, distance: f32) {
+        // Ties, or an outlier that leaves single precision blind, keep every point within reach.
+        if self.candidates[lane].len() > MOST_CANDIDATES + 4 * self.k {
+            self.rank_exactly(lane);
+        }
         self.candidates[lane].push((distance, point as u32));
         let least = &mut self.least[lane];
         let place = least.partition_point(|&known| known <= distance);

@@ -96,7 +96,7 @@ impl Default for Explain {
 
 impl Parameters for Explain {
     const KIND: &'static str = "explain";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn problems(&self, placement: &Placement) -> Vec<Problem> {
         let Some(methods) = &self.methods else { return Vec::new() };

@@ -45,7 +45,7 @@ impl Default for LogisticRegression {
 
 impl Parameters for LogisticRegression {
     const KIND: &'static str = "logistic-regression";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn into_stage(self) -> Stage {
         Stage::Model(Box::new(self))

@@ -63,7 +63,8 @@ pub fn minimise(objective: &Objective, max_iterations: usize) -> Result<Solution
         }
         let direction = descent_direction(objective, &current.gradient, &curvature, &history);
         let promised = -dot(&direction, &current.gradient);
-        if promised <= TOLERANCE * objective.total_weight {
+        // Rows that can be separated leave so little loss that it, too, must be large beside the promise.
+        if promised <= TOLERANCE * objective.total_weight.min(100.0 * current.loss) {
             return Ok(Solution { point, converged: true });
         }
 

@@ -146,11 +146,12 @@ impl Reading {
         let mut blank = |is_gap: &dyn Fn(f64) -> bool| {
             numbers.iter_mut().filter(|number| is_gap(**number)).map(|number| *number = f64::NAN).count()
         };
-        // A marker such as -999 also stands for -999.0.
-        for marker in
-            settings.markers(name).into_iter().filter_map(|it| number::plain(it.as_bytes(), Some(Decimal::Point)))
-        {
-            blank(&|number| number == marker);
+        // A marker such as -999 also stands for -999.0. Like any number, it may not have been kept as text.
+        let marks = [Decimal::Point].into_iter().chain(column.cells.decimal.filter(|&mark| mark != Decimal::Point));
+        for mark in marks {
+            for marker in settings.markers(name).into_iter().filter_map(|it| number::plain(it.as_bytes(), Some(mark))) {
+                blank(&|number| number == marker);
+            }
         }
         if let Some(range) = settings.ranges.get(name) {
             let outside = blank(&|number| range.excludes(number));

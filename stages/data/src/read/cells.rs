@@ -47,6 +47,8 @@ pub struct Cells {
     /// How many of the texts are numbers, and whether that is enough to store numbers as such.
     numeric_texts: usize,
     stores_numbers: bool,
+    /// Then every number stays text, since one without a unit has to be told from the others.
+    has_units: bool,
 }
 
 /// The cell for each way of writing a text. Most are short, and then fit in a key that is compared in registers.
@@ -152,6 +154,7 @@ impl Cells {
         let rest = Self {
             is_unnamed: self.is_unnamed,
             is_nominal: self.is_nominal,
+            has_units: self.has_units,
             // The rows of a very wide table come few at a time.
             stores_numbers: self.stores_numbers || self.has_numbers(TEXTS_BEFORE_NUMBERS / 8),
             ..Self::new(self.name.clone(), self.place, self.is_verbatim, self.decimal)
@@ -165,7 +168,7 @@ impl Cells {
     }
 
     fn has_numbers(&self, at_least: usize) -> bool {
-        !self.is_verbatim && self.numeric_texts >= at_least.max(self.texts.len() * 9 / 10)
+        !self.is_verbatim && !self.has_units && self.numeric_texts >= at_least.max(self.texts.len() * 9 / 10)
     }
 
     /// How many rows have each text.
@@ -205,7 +208,9 @@ impl Cells {
             self.intern(text.as_bytes())
         } else {
             self.decimal = self.decimal.or_else(|| number::only_decimal(&text));
-            self.numeric_texts += usize::from(number::written(&text, self.decimal.unwrap_or(Decimal::Point)).is_some());
+            let number = number::written(&text, self.decimal.unwrap_or(Decimal::Point));
+            self.numeric_texts += usize::from(number.is_some());
+            self.has_units |= number.is_some_and(|(_, unit)| unit.is_some());
             self.texts.push(text);
             self.stores_numbers |= self.has_numbers(TEXTS_BEFORE_NUMBERS);
             TEXT_TAG << 32 | (self.texts.len() - 1) as u64

@@ -186,3 +186,22 @@ fn copied_rows_are_told_from_rows_that_are_alike_by_chance() {
     let stacked = training.take(&Vec::from_iter(0..300).repeat(6));
     assert_eq!(copied_rows(&stacked, &cohort).unwrap(), (vec![200], false));
 }
+
+#[test]
+fn markers_with_a_decimal_comma_and_bare_zeros_among_per_cents_hold_throughout_a_long_table() {
+    for distinct in [100, 1000] {
+        let cells = |row: usize| match row % distinct {
+            0 => ("999,9".to_owned(), "0".to_owned()),
+            value => (format!("{value},5"), format!("{value}%")),
+        };
+        let line = |row: usize| format!("{};{};{}\n", cells(row).0, cells(row).1, row % 2);
+        let table = "lab;share;y\n".to_owned() + &String::from_iter((0..100_000).map(line));
+        let (frame, form) = trained(&table, json!({ "missing": ["999,9"] }));
+        let expected = |row| match row % distinct {
+            0 => "_ 0".to_owned(),
+            value => format!("{value}.5 {value}"),
+        };
+        let (expected, found) = (Vec::from_iter((0..100_000).map(expected)), read(&form, &table).unwrap());
+        assert!(found.batches > 1 && shown(&frame) == expected && found.rows == expected, "{distinct} values");
+    }
+}
