@@ -1,5 +1,7 @@
 //! One fold's tables, which speak of the user's columns whether or not they reached the model.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
 use foldwise_api::{Artifact, Feature, FittedFold, Frame, Table, Text, Values};
 
@@ -27,8 +29,9 @@ impl<'a> FoldTables<'a> {
         let rows = fold.test.frame.take(chosen);
         let prepared = fold.chain.prepare(&rows)?;
         let names: Vec<&str> = fold.test.frame.features.iter().map(|feature| feature.name.as_str()).collect();
+        let places: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
         let place = |feature: &Feature| {
-            let place = names.iter().position(|&name| name == feature.name);
+            let place = places.get(feature.name.as_str()).copied();
             place.with_context(|| format!("the table has no column `{}`", feature.name))
         };
         let mut tables = Self {
@@ -44,7 +47,6 @@ impl<'a> FoldTables<'a> {
             outputs: Table::new(),
         };
         // Every table has its columns even if no method gives it rows.
-
         tables.folds = tables.importance_table(Method::Shap, Vec::new());
         tables.add_values(Method::Shap, &Explanation::default())?;
         Ok(tables)
@@ -86,11 +88,12 @@ impl<'a> FoldTables<'a> {
     }
 
     fn importance_table(&self, method: Method, importance: Vec<f64>) -> Table {
-        let columns = 0..importance.len();
+        let (columns, mut is_kept) = (0..importance.len(), vec![false; self.names.len()]);
+        self.kept.iter().for_each(|&column| is_kept[column] = true);
         Table::new()
             .with("method", repeated(method.name(), columns.len()))
             .with_text("feature", &self.names[columns.clone()])
-            .with("kept", columns.map(|column| self.kept.contains(&column)).collect::<Vec<_>>())
+            .with("kept", is_kept[columns].to_vec())
             .with("value", importance)
     }
 

@@ -22,7 +22,9 @@ fn difference(member: &mut Member, place: usize, ends: [f32; 2]) -> f64 {
 
 #[test]
 fn every_operation_and_network_matches_finite_differences() {
-    for (name, model) in all_models(&[1, 3, 1, 2]) {
+    // With so many inputs, a sum is taken in pieces.
+    let long_sum = all_models(&[300]).into_iter().filter(|(name, _)| name == "linear");
+    for (name, model) in all_models(&[1, 3, 1, 2]).into_iter().chain(long_sum) {
         let mut member = patterned(model, 19, 2.0);
         let (model, (_, gradients)) = (member.model.clone(), loss_and_gradients(on_cpu(&member), &member));
         let mut start = 0;

@@ -7,6 +7,8 @@ use pulp::Simd;
 
 use super::lanes::{Lanes, kernel, splat};
 
+const TERMS_AT_ONCE: usize = 256;
+
 /// Where the entries of a factor are, counted in entries. The sum runs over the steps of each leap.
 #[derive(Clone, Copy)]
 pub struct Factor<'a> {
@@ -57,10 +59,20 @@ kernel! {
         }
         assert!(((rows - 1) * strides[0] + (columns - 1) * strides[1] + 1) * S::F32_LANES <= out.len());
 
-        let out = Out { start: out.as_mut_ptr().cast(), strides };
-        // SAFETY: the farthest entry of each factor and of `out` was checked above.
-        unsafe {
-            if shared { all_rows::<S, true>(simd, product, out) } else { all_rows::<S, false>(simd, product, out) }
+        // A long sum is taken in pieces, whose factors stay in the cache while every tile reads them.
+        let (by_leaps, length) = (leaps > 1, if leaps > 1 { leaps } else { steps });
+        let piece = if by_leaps { (TERMS_AT_ONCE / steps).max(1) } else { TERMS_AT_ONCE };
+        for first in (0..length).step_by(piece) {
+            let mut part = *product;
+            *if by_leaps { &mut part.leaps } else { &mut part.steps } = piece.min(length - first);
+            for (factor, size) in [(&mut part.left, S::F32_LANES), (&mut part.right, right_size)] {
+                factor.values = &factor.values[first * if by_leaps { factor.leap } else { factor.step } * size..];
+            }
+            let out = Out { start: out.as_mut_ptr().cast(), strides, has_sums: first > 0 };
+            // SAFETY: the farthest entry of each factor and of `out` was checked above.
+            unsafe {
+                if shared { all_rows::<S, true>(simd, &part, out) } else { all_rows::<S, false>(simd, &part, out) }
+            }
         }
     }
 }
@@ -69,6 +81,8 @@ kernel! {
 struct Out<S: Simd> {
     start: *mut S::f32s,
     strides: [usize; 2],
+    /// Those of the earlier pieces, which this one goes on from.
+    has_sums: bool,
 }
 
 #[inline(always)]
@@ -128,7 +142,15 @@ unsafe fn tile<S: Simd, const SHARED: bool, const ROWS: usize, const COLUMNS: us
     let Product { left, right, .. } = *product;
     let right_size = if SHARED { 1 } else { S::F32_LANES };
     let mut sums = [[splat(simd, 0.0); ROWS]; COLUMNS];
-    if let (true, Some(bias)) = (SHARED, product.bias) {
+    if out.has_sums {
+        for (across, sums) in sums.iter_mut().enumerate() {
+            for (down, sum) in sums.iter_mut().enumerate() {
+                let place = (row + down) * out.strides[0] + (column + across) * out.strides[1];
+                // SAFETY: the caller's promise.
+                sum.0 = unsafe { out.start.add(place).read_unaligned() };
+            }
+        }
+    } else if let (true, Some(bias)) = (SHARED, product.bias) {
         for (sums, &bias) in sums.iter_mut().zip(&bias[column..][..COLUMNS]) {
             *sums = [splat(simd, bias); ROWS];
         }
