@@ -207,7 +207,7 @@ fn a_table_too_large_to_hold_as_a_file_comes_back_from_the_cache() {
     let numbers = Vec::from_iter(rows.clone().map(|row| if row % 5 == 0 { f64::NAN } else { row.into() }));
     let table = Table::new().with("text", text).with("number", numbers).with("row", Vec::from_iter(rows));
     let noise = |place: u32| Vec::from_iter((0..300_000).map(|row| f64::from(row + place).sqrt()));
-    let table = (0..7).fold(table, |table, place| table.with(format!("x{place}"), noise(place)));
+    let table = table.with_all((0..22).map(|place| (format!("x{place}"), noise(place))));
     assert_eq!(through_the_cache(table.clone()).digest(), table.digest());
 }
 
