@@ -85,6 +85,13 @@ struct Out<S: Simd> {
     has_sums: bool,
 }
 
+impl<S: Simd> Out<S> {
+    #[inline(always)]
+    fn at(self, row: usize, column: usize) -> *mut S::f32s {
+        self.start.wrapping_add(row * self.strides[0] + column * self.strides[1])
+    }
+}
+
 #[inline(always)]
 unsafe fn all_rows<S: Simd, const SHARED: bool>(simd: S, product: &Product, out: Out<S>) {
     let mut row = 0;
@@ -145,9 +152,8 @@ unsafe fn tile<S: Simd, const SHARED: bool, const ROWS: usize, const COLUMNS: us
     if out.has_sums {
         for (across, sums) in sums.iter_mut().enumerate() {
             for (down, sum) in sums.iter_mut().enumerate() {
-                let place = (row + down) * out.strides[0] + (column + across) * out.strides[1];
                 // SAFETY: the caller's promise.
-                sum.0 = unsafe { out.start.add(place).read_unaligned() };
+                sum.0 = unsafe { out.at(row + down, column + across).read_unaligned() };
             }
         }
     } else if let (true, Some(bias)) = (SHARED, product.bias) {
@@ -180,9 +186,8 @@ unsafe fn tile<S: Simd, const SHARED: bool, const ROWS: usize, const COLUMNS: us
     }
     for (across, sums) in sums.iter().enumerate() {
         for (down, sum) in sums.iter().enumerate() {
-            let place = (row + down) * out.strides[0] + (column + across) * out.strides[1];
             // SAFETY: the caller's promise.
-            unsafe { out.start.add(place).write_unaligned(sum.0) };
+            unsafe { out.at(row + down, column + across).write_unaligned(sum.0) };
         }
     }
     COLUMNS
